@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint requirements
+
+demo: $(VENV)/.installed
+	$(BIN)/python main.py --config=configs/quickstart.py
+	$(BIN)/python main.py preview --config=configs/quickstart.py --workdir=runs/quickstart
+
+test: $(VENV)/.installed
+	$(BIN)/python -m pytest -q -n 2
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(VENV)/.installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -r requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps -e .
+	touch $@
+
+# Needs uv. The pins hold for every supported Python and platform.
+requirements:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make requirements" --quiet -o requirements.txt

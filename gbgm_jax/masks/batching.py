@@ -1,0 +1,45 @@
+"""Turns a random function of one image into a compiled function of any batch."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+
+from gbgm_jax.errors import require
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def per_image(function: Function) -> Function:
+    """Lets `function(key, image, *, options)` take `[..., H, W, C]`, with one draw per image.
+
+    Options are compile-time constants, except `valid`, an array that follows the images.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "valid"]
+
+    @functools.wraps(function)
+    def batched(key: jax.Array, images: jax.Array, **options: Any) -> Any:
+        require(
+            images.ndim >= 3 and 0 not in images.shape[-3:],
+            f"images must be [..., height, width, channels], not {images.shape}",
+        )
+        arrays = {"images": images}
+        if (valid := options.pop("valid", None)) is not None:
+            require(
+                valid.shape == images.shape[:-1],
+                f"valid must have the shape {images.shape[:-1]}, not {valid.shape}",
+            )
+            arrays["valid"] = valid
+        batch = images.shape[:-3]
+        if not batch:
+            return function(key, **arrays, **options)
+        count = math.prod(batch)
+        flat = {name: a.reshape(count, *a.shape[len(batch) :]) for name, a in arrays.items()}
+        out = jax.vmap(functools.partial(function, **options))(jax.random.split(key, count), **flat)
+        return jax.tree.map(lambda a: a.reshape(*batch, *a.shape[1:]), out)
+
+    return cast(Function, jax.jit(batched, static_argnames=static))

@@ -1,0 +1,43 @@
+"""Applying a mask."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from gbgm_jax.errors import require
+
+
+@jax.jit
+def apply(images: jax.Array, keep: jax.Array, fill: ArrayLike = 0) -> jax.Array:
+    """Replaces the pixels where `keep` is False, and keeps the dtype.
+
+    `fill` is a number, one number per channel, or an array like the images (such as noise).
+    """
+    require(
+        images.ndim >= 3 and keep.shape[-2:] == images.shape[-3:-1],
+        f"a mask of shape {keep.shape} does not fit images of shape {images.shape}",
+    )
+    keep, fill = keep.astype(bool), jnp.asarray(fill).astype(images.dtype)
+    if images.dtype != jnp.uint8 or not keep.size:
+        return _select(images, keep, fill)
+    return jax.lax.platform_dependent(images, keep, fill, cpu=_select_bytes, default=_select)
+
+
+def _select(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Array:
+    return jnp.where(keep[..., None], images, fill)
+
+
+def _select_bytes(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Array:
+    """`_select` in the form that XLA vectorises on a CPU, which is about four times faster.
+
+    Over interleaved channels only a product vectorises, and only if the mask is already in
+    memory. XLA fuses through an optimisation barrier but not into a branch, hence the two arms.
+    """
+
+    def blend(mask: jax.Array, chosen: jax.Array, other: jax.Array) -> jax.Array:
+        weight = mask[..., None].astype(jnp.uint8)
+        return chosen * weight + other * (1 - weight)
+
+    return jax.lax.cond(
+        keep.ravel()[0], lambda: blend(keep, images, fill), lambda: blend(~keep, fill, images)
+    )

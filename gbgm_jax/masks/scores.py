@@ -1,0 +1,88 @@
+"""How much texture a block holds (GBGM, Eq. 3), and the granular-ball partition."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gbgm_jax.errors import require, require_choice, require_positive
+from gbgm_jax.masks.blocks import Grid
+
+SCORES = ("centre", "radius")
+_ROUNDING = 16 * float(np.finfo(np.float32).eps)
+
+
+def score_grids(image: jax.Array, grids: Sequence[Grid], score: str) -> list[jax.Array]:
+    """Scores of one image on nested grids, coarse to fine, in the image's own units."""
+    require_choice("score", score, SCORES)
+    exact = image.dtype == jnp.uint8
+    accumulator = jnp.int32 if exact else jnp.float32
+    finest = grids[-1].sum(image, accumulator)
+
+    def on(grid: Grid) -> jax.Array:
+        areas = grid.areas.astype(np.float32)
+        totals = grid.sum(finest, accumulator, source=grids[-1]).astype(jnp.float32)
+        # area * |pixel - mean| is a whole number for uint8, so equal scores are exactly equal.
+        if score == "centre":
+            pixels = image[_centres(grid.rows)][:, _centres(grid.cols)]
+            sampled = Grid(*(2 * np.arange(n + 1) for n in grid.shape))
+        else:
+            pixels, sampled = image, grid
+        intensity = pixels.sum(-1, dtype=accumulator).astype(jnp.float32)
+        gaps = jnp.abs(sampled.spread(jnp.asarray(areas)) * intensity - sampled.spread(totals))
+        deviation = sampled.sum(gaps, jnp.float32) / sampled.areas
+        if not exact:  # Flat blocks must tie at zero, whatever their sums rounded to.
+            deviation = jnp.where(deviation <= _ROUNDING * jnp.abs(totals), 0, deviation)
+        return deviation / (areas * image.shape[-1])
+
+    return [on(grid) for grid in grids]
+
+
+def _centres(edges: np.ndarray) -> np.ndarray:
+    """The two middle indices of each span; a span of one gives its index twice."""
+    starts, stops = edges[:-1], edges[1:]
+    second = (starts + stops) // 2
+    return np.stack([np.maximum(second - 1, starts), second], axis=1).ravel()
+
+
+def block_scores(
+    images: jax.Array, *, block_size: int | None = None, score: str = "centre"
+) -> jax.Array:
+    """The score of each pixel's block, as `[..., H, W]` float32. High means textured."""
+
+    def one(image: jax.Array) -> jax.Array:
+        grid = Grid.over(image, block_size)
+        return grid.spread(score_grids(image, [grid], score)[0])
+
+    return jnp.vectorize(one, signature="(h,w,c)->(h,w)")(images)
+
+
+def granular_balls(
+    images: jax.Array, *, threshold: float | None = None, min_size: int = 2
+) -> jax.Array:
+    """Splits the image 2x2 until each block's radius is under `threshold`.
+
+    Returns `[..., H, W]` int32, with one number per ball. The threshold is in the images' units;
+    the default is 4% of white (255 for uint8, else 1). No side gets shorter than `min_size`.
+    """
+    if threshold is None:
+        threshold = 0.04 * (255 if images.dtype == jnp.uint8 else 1)
+    require(threshold >= 0, f"threshold must not be negative, not {threshold}")
+    require_positive("min_size", min_size)
+    height, width = images.shape[-3:-1]
+    grids = [Grid(np.array([0, height]), np.array([0, width]))]
+    while min(height, width) >> len(grids) >= min_size:
+        grids.append(grids[-1].split())
+
+    def one(image: jax.Array) -> jax.Array:
+        radii = score_grids(image, grids, "radius")
+        balls, splitting, first = jnp.zeros((1, 1), jnp.int32), jnp.ones((1, 1), bool), 1
+        for coarse, fine, radius in zip(grids, grids[1:], radii, strict=False):
+            splitting = coarse.spread(splitting & (radius >= threshold), fine)
+            numbers = first + jnp.arange(splitting.size, dtype=jnp.int32).reshape(fine.shape)
+            balls = jnp.where(splitting, numbers, coarse.spread(balls, fine))
+            first += splitting.size
+        return grids[-1].spread(balls)
+
+    return jnp.vectorize(one, signature="(h,w,c)->(h,w)")(images)
