@@ -1,0 +1,122 @@
+"""AutoAugment on the device.
+
+Under vmap a switch would run all fourteen operations. Each is instead described by numbers for
+one warp, one lookup table and one blend, which every image goes through.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from gbgm_jax.augment import colour
+from gbgm_jax.augment.geometry import rotation_matrix, warp
+from gbgm_jax.augment.policies import POLICIES
+from gbgm_jax.errors import require_choice
+from gbgm_jax.masks.batching import per_image
+
+_ADAPTIVE = ("autocontrast", "equalize")
+_BLENDS = ("brightness", "contrast", "color", "sharpness")
+
+
+class Operation(NamedTuple):
+    matrix: jax.Array
+    table: jax.Array
+    adaptive: jax.Array  # 0 uses `table`; otherwise one more than the place in _ADAPTIVE.
+    blend: jax.Array  # The place in _BLENDS.
+    factor: jax.Array
+
+
+def describe(name: str, level: int, sign: int, height: int, width: int) -> Operation:
+    """One operation, at a level from 0 to 9. Any other name gives the identity."""
+    amount = sign * level / 9
+    reach = amount * 150 / 331
+    with jax.ensure_compile_time_eval():
+        rotation = rotation_matrix(30 * amount)
+    matrices: dict[str, object] = {
+        "rotate": rotation,
+        "shear_x": [[1, 0.3 * amount, 0.15 * amount * height], [0, 1, 0]],
+        "shear_y": [[1, 0, 0], [0.3 * amount, 1, 0.15 * amount * width]],
+        "translate_x": [[1, 0, int(reach * width)], [0, 1, 0]],
+        "translate_y": [[1, 0, 0], [0, 1, int(reach * height)]],
+    }
+    levels = np.arange(256)
+    dropped_bits = round(4 * level / 9)
+    tables = {
+        "invert": 255 - levels,
+        "posterize": levels >> dropped_bits << dropped_bits,
+        "solarize": np.where(levels < 255 * (9 - level) / 9, levels, 255 - levels),
+    }
+    fields = (
+        np.asarray(matrices.get(name, np.eye(2, 3)), np.float32),
+        tables.get(name, levels),
+        _ADAPTIVE.index(name) + 1 if name in _ADAPTIVE else 0,
+        _BLENDS.index(name) if name in _BLENDS else 0,
+        1 + 0.9 * amount if name in _BLENDS else 1.0,
+    )
+    return Operation._make(fields)
+
+
+def perform(image: jax.Array, operation: Operation, fill: ArrayLike) -> jax.Array:
+    """Applies an operation to one uint8 image."""
+    image = warp(image, operation.matrix, fill)
+    counts = colour.histograms(image)
+    tables = (
+        jnp.broadcast_to(operation.table, counts.shape),
+        colour.autocontrast_tables(counts),
+        colour.equalize_tables(counts),
+    )
+    image = colour.look_up(image, jnp.stack(tables)[operation.adaptive])
+    bases = [colour.mean_grey(image), colour.grey(image), colour.smooth(image)]
+    base = jnp.zeros(())
+    for place, candidate in enumerate(bases, start=1):
+        base = jnp.where(operation.blend == place, candidate, base)
+    return colour.blend(base, image, operation.factor)
+
+
+@functools.lru_cache
+def _compile_policy(policy: str, height: int, width: int) -> Operation:
+    """Operations stacked as `[sub-policy, step, variant]`: skipped, negative or positive."""
+    operations = [
+        describe(name if sign else "identity", level, sign, height, width)
+        for steps in POLICIES[policy]
+        for name, _, level in steps
+        for sign in (0, -1, 1)
+    ]
+    columns = (np.stack(column) for column in zip(*operations, strict=True))
+    return Operation._make(column.reshape(-1, 2, 3, *column.shape[1:]) for column in columns)
+
+
+@per_image
+def autoaugment(
+    key: jax.Array,
+    images: jax.Array,
+    *,
+    policy: str = "cifar10",
+    fill: int | tuple[int, ...] = 128,
+    geometry_only: bool = False,
+) -> jax.Array:
+    """Applies a random sub-policy of `cifar10` or `imagenet` to each image.
+
+    Floats run from 0 to 1 and come back in steps of 1/255; `fill` is always from 0 to 255.
+    With `geometry_only`, the same key moves a label map with its image, and `fill` is a label.
+    """
+    require_choice("policy", policy, POLICIES)
+    operations = jax.tree.map(jnp.asarray, _compile_policy(policy, *images.shape[:2]))
+    chances = jnp.array([[chance for _, chance, _ in steps] for steps in POLICIES[policy]])
+    choice_key, step_key = jax.random.split(key)
+    choice = jax.random.randint(choice_key, (), 0, len(chances))
+    runs, signs = jax.random.uniform(step_key, (2, 2))
+    variants = jnp.where(runs < chances[choice], 1 + (signs < 0.5), 0)
+
+    image = images if geometry_only else colour.to_bytes(images)
+    for step in range(2):
+        operation = Operation._make(field[choice, step, variants[step]] for field in operations)
+        if geometry_only:
+            image = warp(image, operation.matrix, jnp.asarray(fill))
+        else:
+            image = perform(image, operation, jnp.asarray(fill))
+    return image if geometry_only else colour.from_bytes(image, images.dtype)

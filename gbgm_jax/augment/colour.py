@@ -1,0 +1,86 @@
+"""Colour operations with Pillow's arithmetic, on one uint8 image, and colour jitter."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike, DTypeLike
+
+from gbgm_jax.errors import require_fraction
+from gbgm_jax.masks.batching import per_image
+
+
+def to_bytes(image: jax.Array) -> jax.Array:
+    """Floats are taken to run from 0 to 1."""
+    if image.dtype == jnp.uint8:
+        return image
+    return jnp.clip(jnp.round(image.astype(jnp.float32) * 255), 0, 255).astype(jnp.uint8)
+
+
+def from_bytes(image: jax.Array, dtype: DTypeLike) -> jax.Array:
+    return image if dtype == jnp.uint8 else (image / 255).astype(dtype)
+
+
+def grey(image: jax.Array) -> jax.Array:
+    """Luma for RGB, otherwise the mean over channels, as `[H, W, 1]`."""
+    if image.shape[-1] != 3:
+        return jnp.round(image.mean(-1, keepdims=True))
+    red, green, blue = (image[..., c : c + 1].astype(jnp.int32) for c in range(3))
+    return ((19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16).astype(jnp.float32)
+
+
+def mean_grey(image: jax.Array) -> jax.Array:
+    return jnp.floor(grey(image).mean() + 0.5)
+
+
+def smooth(image: jax.Array) -> jax.Array:
+    """A 3x3 blur that weights the centre five times, and leaves the border as it is."""
+    height, width = image.shape[:2]
+    padded = jnp.pad(image, ((1, 1), (1, 1), (0, 0))).astype(jnp.int16)
+    total = sum(padded[y : y + height, x : x + width] for y in range(3) for x in range(3))
+    blurred = jnp.round((total + 4 * image.astype(jnp.int16)) / 13)
+    rows, cols = ((jnp.arange(n) > 0) & (jnp.arange(n) < n - 1) for n in (height, width))
+    return jnp.where((rows[:, None] & cols)[..., None], blurred, image)
+
+
+def blend(base: ArrayLike, image: jax.Array, factor: ArrayLike) -> jax.Array:
+    """`base` at factor 0 and `image` at 1; larger factors extrapolate."""
+    return jnp.clip(base + factor * (image.astype(jnp.float32) - base), 0, 255).astype(jnp.uint8)
+
+
+def histograms(image: jax.Array) -> jax.Array:
+    """Counts as `[C, 256]`."""
+    return jnp.zeros(image.shape[-1] * 256, jnp.int32).at[_slots(image)].add(1).reshape(-1, 256)
+
+
+def look_up(image: jax.Array, tables: jax.Array) -> jax.Array:
+    """Maps each channel through its row of `[C, 256]` tables."""
+    return jnp.take(tables.astype(jnp.uint8).ravel(), _slots(image), mode="clip")
+
+
+def _slots(image: jax.Array) -> jax.Array:
+    return image.astype(jnp.int32) + 256 * jnp.arange(image.shape[-1])
+
+
+def autocontrast_tables(counts: jax.Array) -> jax.Array:
+    levels = jnp.arange(256)
+    low = jnp.where(counts > 0, levels, 255).min(1, keepdims=True)
+    span = jnp.where(counts > 0, levels, 0).max(1, keepdims=True) - low
+    stretched = jnp.clip((levels - low) * 255 // jnp.maximum(span, 1), 0, 255)
+    return jnp.where(span > 0, stretched, levels)
+
+
+def equalize_tables(counts: jax.Array) -> jax.Array:
+    levels = jnp.arange(256)
+    darker = jnp.cumsum(counts, 1) - counts
+    step = jnp.where(counts > 0, darker, 0).max(1, keepdims=True) // 255
+    spread = jnp.minimum((darker + step // 2) // jnp.maximum(step, 1), 255)
+    return jnp.where(step > 0, spread, levels)
+
+
+@per_image
+def color_jitter(key: jax.Array, images: jax.Array, *, strength: float = 0.2) -> jax.Array:
+    """Scales brightness, contrast and saturation, in that order, each by `1 +- strength`."""
+    require_fraction("strength", strength)
+    factors = jax.random.uniform(key, (3,), minval=1 - strength, maxval=1 + strength)
+    image = blend(0.0, to_bytes(images), factors[0])
+    image = blend(mean_grey(image), image, factors[1])
+    return from_bytes(blend(grey(image), image, factors[2]), images.dtype)

@@ -1,0 +1,105 @@
+"""What the training step does to one image: augment it, draw its mask, and fill the holes."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from gbgm_jax import masks
+from gbgm_jax.augment.auto import autoaugment
+from gbgm_jax.augment.colour import color_jitter
+from gbgm_jax.augment.geometry import random_crop, random_flip, random_rotation
+from gbgm_jax.errors import require
+
+FILLS = ("mean", "black", "noise")
+
+
+def takes_valid(mask: Callable[..., jax.Array]) -> bool:
+    """Whether a mask function wants to be told which pixels are padding."""
+    return "valid" in inspect.signature(mask).parameters
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """Crop, flip, rotation, AutoAugment and colour jitter, in that order; zero turns one off."""
+
+    padding: int = 0
+    padding_mode: str = "reflect"
+    flip: bool = False
+    rotation: float = 0.0
+    policy: str = "none"
+    jitter: float = 0.0
+    fill: tuple[int, ...] = (128,)
+
+    def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns the image, and `[H, W]` that is False where a pixel is only padding."""
+        # A key per step, used or not, so that turning one step on leaves the others' draws alone.
+        crop, flip, rotation, policy, jitter = jax.random.split(key, 5)
+
+        def move(array: jax.Array, fill: tuple[int, ...], geometry_only: bool) -> jax.Array:
+            if self.padding:
+                array = random_crop(crop, array, padding=self.padding, mode=self.padding_mode)
+            if self.flip:
+                array = random_flip(flip, array)
+            if self.rotation:
+                array = random_rotation(rotation, array, max_angle=self.rotation, fill=fill)
+            if self.policy != "none":
+                array = autoaugment(
+                    policy, array, policy=self.policy, fill=fill, geometry_only=geometry_only
+                )
+            return array
+
+        valid = move(jnp.ones((*image.shape[:2], 1), jnp.uint8), (0,), geometry_only=True)
+        image = move(image, self.fill, geometry_only=False)
+        if self.jitter:
+            image = color_jitter(jitter, image, strength=self.jitter)
+        return image, valid[..., 0] > 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Masking:
+    """A mask function, used with probability `prob`, which rises from 0 over the first `ramp`."""
+
+    function: Callable[..., jax.Array]
+    prob: float = 1.0
+    ramp: float = 0.0
+
+    def __call__(
+        self, key: jax.Array, image: jax.Array, valid: jax.Array, progress: ArrayLike = 1.0
+    ) -> jax.Array:
+        chance_key, mask_key = jax.random.split(key)
+        if takes_valid(self.function):
+            keep = self.function(mask_key, image, valid=valid)
+        else:
+            keep = self.function(mask_key, image)
+        require(
+            getattr(keep, "dtype", None) == jnp.bool_ and keep.shape == image.shape[:2],
+            f"a mask function must return booleans of shape {image.shape[:2]} for this image",
+        )
+        chance = self.prob * (jnp.minimum(progress / self.ramp, 1) if self.ramp else 1)
+        return keep | (jax.random.uniform(chance_key) >= chance)
+
+
+@dataclasses.dataclass(frozen=True)
+class Normalisation:
+    """Between uint8 pixels and the network's inputs. `mean` and `std` are on a scale of 0 to 1."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def __call__(self, images: jax.Array) -> jax.Array:
+        return (images.astype(jnp.float32) / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+
+    def undo(self, inputs: jax.Array) -> jax.Array:
+        pixels = 255 * (inputs * jnp.array(self.std) + jnp.array(self.mean))
+        return jnp.clip(jnp.round(pixels), 0, 255).astype(jnp.uint8)
+
+    def masked(self, key: jax.Array, image: jax.Array, keep: jax.Array, fill: str) -> jax.Array:
+        """The normalised image, with its holes filled by one of `FILLS`."""
+        if fill == "black":
+            return self(masks.apply(image, keep))
+        noise = jax.random.normal(key, image.shape) if fill == "noise" else 0
+        return masks.apply(self(image), keep, noise)
