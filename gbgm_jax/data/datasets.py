@@ -1,0 +1,76 @@
+"""From `data.source` to a data set."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from gbgm_jax.data.folders import open_folder
+from gbgm_jax.data.listing import Splitting
+from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.sources import Dataset, Source, Subset, open_sample
+from gbgm_jax.data.tables import open_table
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.progress import progress_bar, say
+from gbgm_jax.streams import Stream
+
+
+def open_dataset(config: ConfigDict) -> Dataset:
+    """Builds the data set from the `data` section of a config."""
+    splitting = Splitting(config.eval_split, config.val_fraction, config.split_seed)
+    dataset = _open(config.source, config.tfds_dir, splitting)
+    train = limited(dataset.train, config.train_limit, config.split_seed)
+    evaluation = limited(dataset.eval, config.eval_limit, config.split_seed)
+    skipped: list[str] = []
+    if config.skip_unreadable:
+        train, evaluation = (readable(s, skipped, config.workers) for s in (train, evaluation))
+        say(f"skipped {len(skipped)} unreadable images")
+    return dataclasses.replace(dataset, train=train, eval=evaluation, skipped=skipped)
+
+
+def is_tfds(source: str) -> bool:
+    return source.startswith("tfds:") or Path(source, "dataset_info.json").is_file()
+
+
+def _open(source: str, tfds_dir: str, splitting: Splitting) -> Dataset:
+    require(source, "say where the images are, with --config.data.source=DIR")
+    if source == "sample":
+        sample = open_sample()
+        if splitting.choose(["test"], "the sample"):
+            return sample
+        held = splitting.draw(np.array([sample.train.read(i)[1] for i in range(len(sample.train))]))
+        train, evaluation = (Subset(sample.train, np.flatnonzero(m)) for m in (~held, held))
+        return Dataset(train, evaluation, sample.class_names)
+    if is_tfds(source):
+        from gbgm_jax.data.tfds import open_tfds  # noqa: PLC0415 - slow to import
+
+        return open_tfds(source.removeprefix("tfds:"), tfds_dir, splitting)
+    path = Path(source).expanduser()
+    require(path.exists(), f"data.source {source} does not exist")
+    return open_folder(path, splitting) if path.is_dir() else open_table(path, splitting)
+
+
+def limited(source: Source, limit: int, seed: int) -> Source:
+    """A seeded choice of `limit` examples; 0 means all."""
+    if not 0 < limit < len(source):
+        return source
+    return Subset(source, np.sort(Stream.SUBSET.generator(seed).permutation(len(source))[:limit]))
+
+
+def readable(source: Source, skipped: list[str], workers: int) -> Source:
+    """The examples that decode. The names of the others are added to `skipped`."""
+
+    def decodes(index: int) -> bool:
+        try:
+            source.read(index, at_least=1)
+        except InputError:
+            return False
+        return True
+
+    results: Iterator[bool] = in_parallel(decodes, range(len(source)), workers)
+    good = np.fromiter(progress_bar("reading", iterable=results, total=len(source)), bool)
+    require(good.any(), f"no image of a split can be read, starting with {source.name(0)}")
+    skipped += [source.name(int(index)) for index in np.flatnonzero(~good)]
+    return source if good.all() else Subset(source, np.flatnonzero(good))

@@ -1,0 +1,117 @@
+"""The one place where image files become arrays."""
+
+import functools
+import io
+import os
+import struct
+import warnings
+from typing import BinaryIO
+
+import numpy as np
+import pi_heif
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from gbgm_jax.errors import InputError, require
+
+MAX_PIXELS = 300_000_000
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".avif", ".heic", ".heif", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".tga"),
+)
+# Listed, because some of Pillow's other readers start outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM", "TGA")
+_TIFF_BITS, _TIFF_PHOTOMETRIC = 258, 262
+
+pi_heif.register_heif_opener()
+# Pillow's own limit would refuse the photos of 200-megapixel phones.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def load_image(path: str | os.PathLike[str]) -> np.ndarray:
+    """What a viewer shows, as uint8 `[H, W, 3]`: upright, in sRGB, with transparency on white."""
+    return np.array(decode(path, os.fspath(path)))
+
+
+def decode(
+    file: str | os.PathLike[str] | BinaryIO, name: str, at_least: int | None = None
+) -> Image.Image:
+    """`load_image` as a Pillow image. A large JPEG may shrink, to sides of `at_least` or more."""
+    too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
+    try:
+        with Image.open(file, formats=_FORMATS) as image:
+            require(image.width * image.height <= MAX_PIXELS, too_large)
+            if at_least:
+                image.draft(None, (at_least, at_least))
+            _scale_transparent_colour(image)
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_srgb(image)
+    except Image.DecompressionBombError as error:
+        raise InputError(f"cannot read {name}: {too_large}") from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"cannot read {name}: not an image in a supported format") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {name}: {reason}") from error
+
+
+def _scale_transparent_colour(image: Image.Image) -> None:
+    """Pillow brings a PNG's pixels to 8 bits, but not the colour that is marked transparent."""
+    colour, tiles = image.info.get("transparency"), getattr(image, "tile", None)
+    if image.format != "PNG" or colour is None or not tiles:
+        return
+    layout = tiles[0].args
+    if layout == "RGB;16B":
+        image.info["transparency"] = tuple(value >> 8 for value in colour)
+    elif layout in ("L;2", "L;4"):
+        image.info["transparency"] = colour * (85 if layout == "L;2" else 17)
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode == "F" or image.mode.startswith("I"):
+        image = _to_eight_bits(image)
+    alpha = None
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
+        alpha = image.getchannel("A")
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    image = image.convert(mode)
+    if profile and (transform := _profile_transform(profile, mode)):
+        image = transform.apply(image)
+    elif mode != "RGB":
+        image = image.convert("RGB")
+    if alpha is None:
+        return image
+    return Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Deep grey images. Those with no natural range are stretched, as scientific viewers do."""
+    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    tags = getattr(image, "tag_v2", {})
+    if image.mode.startswith("I;16") or (image.format == "PPM" and image.mode == "I"):
+        low, high = 0, 2 ** tags.get(_TIFF_BITS, (16,))[0] - 1
+        if tags.get(_TIFF_PHOTOMETRIC) == 0:  # Zero is white.
+            low, high = high, low
+    elif image.mode == "F" and low >= 0 and high <= 1:
+        low, high = 0, 1
+    grey = Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
+
+
+@functools.lru_cache(maxsize=32)
+def _profile_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB, and for a broken or mismatched profile, which viewers also pass over."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(source).startswith("sRGB"):
+            return None
+        target = ImageCms.createProfile("sRGB")
+        # Without its one-pixel cache, a transform can be shared between threads.
+        return ImageCms.buildTransform(source, target, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+    except (OSError, ImageCms.PyCMSError):
+        return None

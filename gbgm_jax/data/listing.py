@@ -1,0 +1,99 @@
+"""Labelled file lists, as folders and tables give them, and how they become a data set."""
+
+import dataclasses
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from gbgm_jax.data.sources import Dataset, FileSource, Subset
+from gbgm_jax.errors import require
+from gbgm_jax.streams import Stream
+
+# Each split's other spellings, in lower case. The first evaluation split that exists is used.
+SPLIT_NAMES = {
+    "train": ("train", "training", "ilsvrc2012_img_train"),
+    "val": ("val", "valid", "validation", "dev", "ilsvrc2012_img_val"),
+    "test": ("test", "testing"),
+}
+
+
+def split_named(name: str) -> str | None:
+    return next((split for split, names in SPLIT_NAMES.items() if name.lower() in names), None)
+
+
+def class_name(text: str) -> str:
+    """macOS stores accents decomposed and other systems do not, so names are normalised."""
+    return unicodedata.normalize("NFC", text)
+
+
+@dataclasses.dataclass
+class Listing:
+    """Paths with their class names. Examples that share a group stay in one split."""
+
+    paths: list[str] = dataclasses.field(default_factory=list)
+    classes: list[str] = dataclasses.field(default_factory=list)
+    groups: list[str] = dataclasses.field(default_factory=list)
+
+    def source(self, root: str, class_names: Sequence[str]) -> FileSource:
+        numbers = {name: number for number, name in enumerate(class_names)}
+        if unknown := set(self.classes) - numbers.keys():
+            name = min(unknown)
+            example = self.paths[self.classes.index(name)]
+            require(
+                False, f"the class {name!r} (as in {example}) is not among the training classes"
+            )
+        labels = np.fromiter((numbers[name] for name in self.classes), np.int32, len(self.classes))
+        return FileSource(root, self.paths, labels)
+
+
+@dataclasses.dataclass(frozen=True)
+class Splitting:
+    """Which split is scored, and how one is drawn where the data have none."""
+
+    eval_split: str = ""
+    fraction: float = 0.2
+    seed: int = 0
+
+    def choose(self, available: Sequence[str], where: str) -> str | None:
+        """The evaluation split among those `available`; None means that one is to be drawn."""
+        if self.eval_split == "holdout":
+            return None
+        if self.eval_split:
+            require(self.eval_split in available, f"{where} has no {self.eval_split} split")
+            return self.eval_split
+        return next((split for split in ("val", "test") if split in available), None)
+
+    def draw(self, labels: np.ndarray, groups: Sequence[str] = ()) -> np.ndarray:
+        """Marks `fraction` of each class as held out, in whole groups, but never all of a class."""
+        units = np.unique(groups, return_inverse=True)[1] if groups else np.arange(len(labels))
+        _, first, sizes = np.unique(units, return_index=True, return_counts=True)
+        shuffled = Stream.SPLIT.generator(self.seed).permutation(len(first))
+        order = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
+        held = np.zeros(len(first), bool)
+        for members in np.split(order, np.flatnonzero(np.diff(labels[first][order])) + 1):
+            totals = np.cumsum(sizes[members])
+            count = 1 + np.abs(totals - self.fraction * totals[-1]).argmin()
+            held[members[: min(count, len(members) - 1)]] = True
+        require(held.any(), "too few images or groups to hold any out; add a val split")
+        return held[units]
+
+
+def assemble(
+    root: str, train: Listing, evaluation: Listing | None, splitting: Splitting
+) -> Dataset:
+    """Classes are numbered in the order of their names in `train`, for every split."""
+    class_names = sorted(set(train.classes))
+    require(len(class_names) > 1, f"{root} has one class, {class_names[0]!r}; it needs two or more")
+    source = train.source(root, class_names)
+    if evaluation is not None:
+        return Dataset(source, evaluation.source(root, class_names), class_names)
+    held = splitting.draw(source.labels, train.groups)
+    kept, scored = Subset(source, np.flatnonzero(~held)), Subset(source, np.flatnonzero(held))
+    missing = set(range(len(class_names))) - set(np.unique(source.labels[~held]).tolist())
+    require(
+        not missing,
+        f"holding out whole groups leaves no training image of {class_names[min(missing or [0])]!r}"
+        "; change data.split_seed or add a split column",
+    )
+    return Dataset(kept, scored, class_names, drawn_split=True)

@@ -1,0 +1,107 @@
+"""Which examples make up each step, and decoding them in parallel with Grain."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import grain
+import numpy as np
+
+from gbgm_jax.errors import InputError
+from gbgm_jax.streams import Stream
+
+Batch = dict[str, Any]
+Result = TypeVar("Result")
+
+_MOST_DEFAULT_WORKERS = 16
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Examples:
+    """A task's view of a source: `make(index, rng)` gives one example as fixed-size arrays.
+
+    `rng` is None unless `random` is set. Examples that are not random can be made just once.
+    """
+
+    count: int
+    make: Callable[[int, np.random.Generator | None], Batch]
+    random: bool = False
+
+    def make_at(self, seed: int, index: int, place: int) -> Batch:
+        """The example as it is at one place in a run."""
+        return self.make(index, Stream.HOST_CROPS.generator(seed, place) if self.random else None)
+
+
+@functools.lru_cache(maxsize=2)
+def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return Stream.ORDER.generator(seed, epoch).permutation(count)
+
+
+def shuffled_indices(seed: int, count: int, places: np.ndarray) -> np.ndarray:
+    """The examples at `places` in an endless series of shuffled epochs."""
+    epochs, offsets = np.divmod(places, count)
+    indices = np.empty_like(offsets)
+    for epoch in np.unique(epochs):
+        here = epochs == epoch
+        indices[here] = _epoch_order(seed, int(epoch), count)[offsets[here]]
+    return indices
+
+
+def in_parallel(
+    function: Callable[[int], Result], items: Sequence[int], workers: int | None, ahead: int = 64
+) -> Iterator[Result]:
+    """Maps in order, on threads: Pillow decodes and resizes without holding the GIL."""
+
+    def guarded(index: int) -> Result | InputError:
+        try:
+            return function(items[index])
+        except InputError as error:  # Grain would add its own traceback to the message.
+            return error
+
+    if not items:
+        return
+    if workers is None:
+        workers = min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)
+    options = grain.ReadOptions(num_threads=workers, prefetch_buffer_size=max(ahead, workers))
+    results = iter(grain.MapDataset.range(len(items)).map(guarded).to_iter_dataset(options))
+    try:
+        for result in results:
+            if isinstance(result, InputError):
+                raise result
+            yield result
+    finally:
+        results.close()
+
+
+def stack(examples: Sequence[Batch]) -> Batch:
+    return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
+
+
+def load_batches(
+    examples: Examples,
+    rows: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    steps: range,
+    seed: int,
+    workers: int | None,
+) -> Iterator[Batch]:
+    """One batch for each step. `rows(step)` gives its examples' indices and places in the run."""
+    if not steps:
+        return
+    rows = functools.lru_cache(maxsize=16)(rows)
+    size = len(rows(steps[0])[0])
+    chunk = next(n for n in (8, 4, 2, 1) if size % n == 0)  # Fewer hand-overs between threads.
+
+    def make(start: int) -> list[Batch]:
+        step, row = divmod(start, size)
+        indices, places = (column[row : row + chunk].tolist() for column in rows(step))
+        return [examples.make_at(seed, *pair) for pair in zip(indices, places, strict=True)]
+
+    starts = range(steps.start * size, steps.stop * size, chunk)
+    batch: list[Batch] = []
+    for made in in_parallel(make, starts, workers, ahead=3 * size // chunk):
+        batch += made
+        if len(batch) == size:
+            yield stack(batch)
+            batch = []

@@ -1,0 +1,94 @@
+"""Random access to a prepared TFDS directory, as ArrayRecord or TFRecord, with no TensorFlow."""
+
+import dataclasses
+import io
+import os
+import struct
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from array_record.python.array_record_data_source import ArrayRecordDataSource
+from PIL import Image
+from tensorflow_datasets.proto import tf_example_pb2
+
+from gbgm_jax.data.images import decode
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.progress import progress_bar
+
+# A TFRecord is its length (8 bytes), a checksum (4), the payload and another checksum (4).
+_HEADER_BYTES, _FOOTER_BYTES = 12, 4
+
+
+class TFRecordFiles:
+    """The format has no index, so one is built by hopping from header to header."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._offsets = [_offsets(path) for path in progress_bar("indexing", iterable=paths)]
+        self._starts = np.cumsum([0, *(len(offsets) - 1 for offsets in self._offsets)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, index: int) -> bytes:
+        shard = int(np.searchsorted(self._starts, index, side="right")) - 1
+        start, stop = self._offsets[shard][index - self._starts[shard] :][:2]
+        with open(self._paths[shard], "rb", buffering=0) as file:
+            return os.pread(file.fileno(), stop - start, start)[_HEADER_BYTES:-_FOOTER_BYTES]
+
+
+def _offsets(path: str) -> np.ndarray:
+    """Where each record starts, and then the file's end."""
+    offsets, size = array("q", [0]), os.path.getsize(path)
+    with open(path, "rb", buffering=0) as file:
+        while offsets[-1] + _HEADER_BYTES <= size:
+            (length,) = struct.unpack("<Q", os.pread(file.fileno(), 8, offsets[-1]))
+            offsets.append(offsets[-1] + _HEADER_BYTES + min(length, size) + _FOOTER_BYTES)
+    require(offsets[-1] == size, f"{path} is cut short, or is not a TFRecord file")
+    return np.array(offsets)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RecordSource:
+    split: str
+    records: TFRecordFiles | ArrayRecordDataSource
+    image_key: str
+    label_key: str
+    num_classes: int
+
+    @classmethod
+    def open(cls, info: Any, split: str, image_key: str, label_key: str) -> "RecordSource":
+        paths = [os.fspath(path) for path in info.splits[split].filepaths]
+        for path in paths:
+            require(os.path.isfile(path), f"the TFDS shard {path} is missing")
+        form = info.file_format.value if info.file_format else "tfrecord"
+        readers = {"array_record": ArrayRecordDataSource, "tfrecord": TFRecordFiles}
+        require(form in readers, f"{info.data_dir} is in {form} form; use ArrayRecord or TFRecord")
+        records, expected = readers[form](paths), info.splits[split].num_examples
+        require(
+            len(records) == expected,
+            f"{info.data_dir} has {len(records)} {split} records but should have {expected}",
+        )
+        name = f"{info.full_name}/{split}"
+        return cls(name, records, image_key, label_key, info.features[label_key].num_classes)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def name(self, index: int) -> str:
+        return f"{self.split}/{index}"
+
+    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
+        features = tf_example_pb2.Example.FromString(self.records[index]).features.feature
+        label = features[self.label_key].int64_list.value[0]
+        if not 0 <= label < self.num_classes:
+            raise InputError(
+                f"{self.name(index)} has the label {label}, outside 0 to {self.num_classes - 1}"
+            )
+        encoded = io.BytesIO(features[self.image_key].bytes_list.value[0])
+        return decode(encoded, self.name(index), at_least), label
+
+    def identity(self) -> bytes:
+        return self.name(len(self)).encode()

@@ -1,0 +1,90 @@
+"""Bringing images to one size, on the host."""
+
+import dataclasses
+import math
+
+import numpy as np
+from PIL import Image
+
+from gbgm_jax.data.images import decode
+from gbgm_jax.errors import require, require_choice, require_positive, require_range
+
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
+_ASPECTS = (3 / 4, 4 / 3)
+_CROP_ATTEMPTS = 10
+
+Box = tuple[float, float, float, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Resizer:
+    """Makes uint8 squares of `size`.
+
+    Attributes:
+        mode: `crop` takes the central square, and `squash` takes the whole image.
+        crop_fraction: The part of the shorter side that `crop` takes.
+        scale: If given, images that come with a generator get a random resized crop instead,
+            whose share of the area lies in this range.
+    """
+
+    size: int
+    mode: str = "crop"
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+    scale: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        require_positive("data.image_size", self.size)
+        require_choice("data.resize", self.mode, ("crop", "squash"))
+        require_choice("data.interpolation", self.interpolation, INTERPOLATIONS)
+        require(0 < self.crop_fraction <= 1, "data.crop_fraction must be above 0 and at most 1")
+        if self.scale is not None:
+            require_range("augment.scale", self.scale, most=1)
+
+    @property
+    def source_side(self) -> int:
+        """A shorter side with pixels to spare for any crop, so that decoding can skip the rest."""
+        smallest = self.crop_fraction / 2
+        if self.scale:
+            smallest = min(smallest, math.sqrt(self.scale[0] * _ASPECTS[0]))
+        return math.ceil(self.size / smallest)
+
+    def __call__(self, image: Image.Image, rng: np.random.Generator | None = None) -> np.ndarray:
+        if self.scale and rng is not None:
+            box = _random_box(rng, *image.size, self.scale)
+        elif self.mode == "squash":
+            box = (0, 0, *image.size)
+        else:
+            box = self._central_box(*image.size)
+        resample = Image.Resampling[self.interpolation.upper()]
+        return np.asarray(image.resize((self.size, self.size), resample, box))
+
+    def load(self, path: str) -> np.ndarray:
+        """A file's image, as evaluation would see it."""
+        return self(decode(path, path, self.source_side))
+
+    def _central_box(self, width: int, height: int) -> Box:
+        """The region that resizing the shorter side and then cropping would show."""
+        side = math.floor(self.size / self.crop_fraction)
+        spans = []
+        for length in (width, height):
+            resized = side * length // min(width, height)
+            start = round((resized - self.size) / 2)
+            spans.append((start * length / resized, (start + self.size) * length / resized))
+        (left, right), (top, bottom) = spans
+        return left, top, right, bottom
+
+
+def _random_box(
+    rng: np.random.Generator, width: int, height: int, scale: tuple[float, float]
+) -> Box:
+    for _ in range(_CROP_ATTEMPTS):
+        area = width * height * rng.uniform(*scale)
+        aspect = _ASPECTS[0] * (_ASPECTS[1] / _ASPECTS[0]) ** rng.random()
+        across, down = math.sqrt(area * aspect), math.sqrt(area / aspect)
+        if across <= width and down <= height:
+            break
+    else:
+        across, down = min(width, height * _ASPECTS[1]), min(height, width / _ASPECTS[0])
+    left, top = rng.uniform(0, width - across), rng.uniform(0, height - down)
+    return left, top, min(left + across, width), min(top + down, height)

@@ -1,0 +1,86 @@
+"""Classification sets from tensorflow-datasets."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from gbgm_jax.data.listing import Splitting, split_named
+from gbgm_jax.data.records import RecordSource
+from gbgm_jax.data.sources import Dataset, Subset
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.progress import say
+
+# Preparing needs TensorFlow, which would take the accelerator's memory: it gets its own process.
+_PREPARE = """
+import sys, tensorflow_datasets as tfds
+try:
+    builder = tfds.builder(sys.argv[1], data_dir=sys.argv[2], file_format="array_record")
+    builder.download_and_prepare()
+except Exception as error:
+    sys.exit(" ".join(f"{type(error).__name__}: {error}".split())[:400])
+"""
+
+
+def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
+    """Opens a set by name, preparing it if need be, or a prepared version's folder by path."""
+    info = _builder(name, data_dir).info
+    image_key = _feature(info, tfds.features.Image, "image")
+    label_key = _feature(info, tfds.features.ClassLabel, "label")
+    splits = {split_named(split): split for split in info.splits}
+    require("train" in splits, f"{info.full_name} has no train split")
+    class_names = list(info.features[label_key].names)
+    train = RecordSource.open(info, splits["train"], image_key, label_key)
+    if chosen := splitting.choose([split for split in splits if split], info.full_name):
+        return Dataset(
+            train, RecordSource.open(info, splits[chosen], image_key, label_key), class_names
+        )
+    # Stratifying would mean reading every record first.
+    held = splitting.draw(np.zeros(len(train), int))
+    parts = (Subset(train, np.flatnonzero(~held)), Subset(train, np.flatnonzero(held)))
+    return Dataset(*parts, class_names)
+
+
+def _builder(name: str, data_dir: str) -> Any:
+    if Path(name, "dataset_info.json").is_file():
+        return tfds.builder_from_directory(name)
+    data_dir = os.path.expanduser(data_dir or os.fspath(tfds.core.constants.get_default_data_dir()))
+    try:
+        return tfds.core.read_only_builder.builder_from_files(name, data_dir=data_dir)
+    except tfds.core.DatasetNotFoundError:
+        _prepare(name, data_dir)
+    except ValueError as error:
+        raise InputError(f"{name!r} is neither a TFDS name nor a prepared folder") from error
+    return tfds.core.read_only_builder.builder_from_files(name, data_dir=data_dir)
+
+
+def _prepare(name: str, data_dir: str) -> None:
+    if name.startswith("imagenet2012"):
+        manual = Path(data_dir, "downloads", "manual", "ILSVRC2012_img_train.tar")
+        require(
+            manual.exists(),
+            "ImageNet cannot be downloaded automatically: pass --config.data.source=DIR, a folder "
+            "with train/ and val/, or --config.data.tfds_dir=DIR, where TFDS has prepared it",
+        )
+    require(
+        importlib.util.find_spec("tensorflow"),
+        f"the TFDS set {name} is not prepared in {data_dir}, and preparing it needs TensorFlow: "
+        "run `pip install '.[tfds]'` in the project's folder, or pass --config.data.source=DIR",
+    )
+    say(f"preparing {name} in {data_dir}")
+    quiet = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    command = [sys.executable, "-c", _PREPARE, name, data_dir]
+    child = subprocess.run(command, env=os.environ | quiet, stdout=sys.__stderr__, check=False)
+    require(child.returncode == 0, f"TFDS could not prepare {name}; its reason is above")
+
+
+def _feature(info: Any, kind: type, usual: str) -> str:
+    keys = [key for key, feature in info.features.items() if isinstance(feature, kind)]
+    preferred = [key for key in (*(info.supervised_keys or ()), usual) if key in keys]
+    require(preferred or len(keys) == 1, f"{info.full_name} has no single {usual} feature")
+    return (preferred or keys)[0]

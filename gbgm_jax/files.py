@@ -1,0 +1,54 @@
+"""Writing results so that a crash loses nothing and nobody else's files are replaced."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from gbgm_jax.errors import InputError, require
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """The file holds either its old or its new content, whenever the process dies."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+    require(isinstance(value, dict), f"{path} does not hold a JSON object")
+    return value
+
+
+def refuse_existing(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
+        require(
+            not (folder / name).exists(),
+            f"{folder / name} exists and was not written by this command; choose another folder",
+        )
+
+
+def claim_folder(folder: Path, owner: str, names: Iterable[str]) -> None:
+    """Makes `folder` ready to take the files `names`, unless they exist and are not `owner`'s."""
+    marker = folder / f".gbgm-{owner}"
+    if not marker.exists():
+        refuse_existing(folder, names)
+        folder.mkdir(parents=True, exist_ok=True)
+        marker.touch()

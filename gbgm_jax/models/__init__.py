@@ -1,0 +1,7 @@
+"""Backbones, the classifier, MaskAnyNet and pretrained weights."""
+
+from gbgm_jax.models.backbone import Backbone, Features, Stage, on_grid
+from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.registry import BACKBONES, create
+
+__all__ = ["BACKBONES", "Backbone", "Classifier", "Features", "Stage", "create", "on_grid"]

@@ -1,0 +1,112 @@
+"""The backbone interface: stages of named blocks over one feature type, run by one loop."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import flax.struct
+import jax
+import numpy as np
+
+
+@flax.struct.dataclass
+class Features:
+    """An NHWC grid, with `[N, P, C]` prefix tokens if the family has any."""
+
+    grid: jax.Array
+    prefix: jax.Array | None = None
+    reuse: "Features | None" = None  # MaskAnyNet's second branch, until it is fused.
+
+
+# A block makes its layers inline, as the body of a compact module does. The flag is `train`.
+Block = Callable[[Features, bool], Features]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """Blocks in order, with the channels and total stride of the last one's output.
+
+    A block's name is the scope of its variables, and is unique in the backbone.
+    """
+
+    channels: int
+    stride: int
+    blocks: Mapping[str, Block]
+
+
+def on_grid(function: Callable[..., jax.Array], **options: Any) -> Block:
+    """Makes a block of `function(grid, train, **options) -> grid`."""
+    bound = functools.partial(function, **options)
+    return lambda features, train: dataclasses.replace(features, grid=bound(features.grid, train))
+
+
+class Scope(nn.Module):
+    """Runs a block under a name."""
+
+    block: Block
+    train: bool
+
+    @nn.compact
+    def __call__(self, features: Features) -> Features:
+        return self.block(features, self.train)
+
+
+class Backbone(nn.Module):
+    """A feature extractor. A family defines `stages`, and nothing else is required.
+
+    Layers compute in the dtype of their input; variables are always float32.
+
+    Attributes:
+        remat: Recompute each block's activations in the backward pass, to save memory.
+        frozen_stages: This many leading stages stay in inference mode; the trainer also
+            leaves their weights alone.
+    """
+
+    _: dataclasses.KW_ONLY
+    remat: bool = False
+    frozen_stages: int = 0
+
+    head_name: ClassVar[str] = "fc"  # What timm calls this family's classifier.
+
+    @nn.nowrap
+    def stages(self) -> Sequence[Stage]:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def depths(self) -> dict[str, int]:
+        """The stage of each block that pretrained weights would fill, in order."""
+        return {name: i for i, stage in enumerate(self.stages()) for name in stage.blocks}
+
+    @nn.nowrap
+    def fit(self, name: str, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """Adapts a pretrained tensor that was made for another image size, if the family can."""
+        return weights
+
+    @nn.compact
+    def __call__(
+        self,
+        inputs: jax.Array | Features,
+        *,
+        train: bool,
+        reuse: jax.Array | None = None,
+        start: int = 0,
+        stop: int | None = None,
+    ) -> list[Features]:
+        """Returns the output of each stage from `start` to `stop`.
+
+        `inputs` are images, or the output of the stage before `start`. Only MaskAnyNet reads
+        the `reuse` images.
+        """
+        features = inputs if isinstance(inputs, Features) else Features(inputs)
+        if reuse is not None:
+            features = dataclasses.replace(features, reuse=Features(reuse))
+        scope = nn.remat(Scope) if self.remat else Scope
+        frozen = {name for name, stage in self.depths().items() if stage < self.frozen_stages}
+        outputs = []
+        for stage in self.stages()[start:stop]:
+            for name, block in stage.blocks.items():
+                features = scope(block, train and name not in frozen, name=name)(features)
+            outputs.append(features)
+        return outputs

@@ -1,0 +1,33 @@
+"""A linear head on any backbone."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from gbgm_jax.models.backbone import Backbone
+from gbgm_jax.models.layers import dense
+
+Variables = dict[str, Any]
+
+
+class Classifier(nn.Module):
+    """Logits from the first prefix token, or from the mean of the grid where there is none."""
+
+    backbone: Backbone
+    num_classes: int
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(
+        self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
+    ) -> jax.Array:
+        """Takes normalised NHWC images, and returns float32 logits."""
+        features = self.backbone(images, train=train, reuse=reuse)[-1]
+        if features.prefix is None:
+            pooled = features.grid.mean((1, 2), dtype=jnp.float32)
+        else:
+            pooled = features.prefix[:, 0].astype(jnp.float32)
+        pooled = nn.Dropout(self.dropout)(pooled, deterministic=not train)
+        return dense(pooled, self.num_classes, name="head")

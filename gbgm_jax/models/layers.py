@@ -1,0 +1,79 @@
+"""Layers that the families share, with PyTorch's conventions so that timm's weights carry over.
+
+These are functions, to be called inside a block. Each computes in the dtype of its input.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.nn.initializers import Initializer
+
+DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
+
+CONV_INIT = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+DENSE_INIT = nn.initializers.normal(0.02)
+
+
+def conv(
+    x: jax.Array,
+    width: int,
+    size: int,
+    stride: int = 1,
+    *,
+    name: str,
+    dilation: int = 1,
+    same: bool = False,
+    bias: bool = False,
+    init: Initializer = CONV_INIT,
+) -> jax.Array:
+    """Pads both sides equally, unless `same` asks for TensorFlow's rule."""
+    return nn.Conv(
+        width,
+        (size, size),
+        stride,
+        padding="SAME" if same else dilation * (size // 2),
+        kernel_dilation=dilation,
+        use_bias=bias,
+        kernel_init=init,
+        dtype=x.dtype,
+        name=name,
+    )(x)
+
+
+def dense(x: jax.Array, width: int, *, name: str, bias: bool = True) -> jax.Array:
+    return nn.Dense(width, use_bias=bias, kernel_init=DENSE_INIT, dtype=x.dtype, name=name)(x)
+
+
+def batch_norm(
+    x: jax.Array, train: bool, *, name: str, epsilon: float = 1e-5, zero_init: bool = False
+) -> jax.Array:
+    return nn.BatchNorm(
+        use_running_average=not train,
+        momentum=0.9,  # PyTorch's 0.1.
+        epsilon=epsilon,
+        scale_init=nn.initializers.zeros if zero_init else nn.initializers.ones,
+        axis_name=_device_axis(),
+        dtype=x.dtype,
+        name=name,
+    )(x)
+
+
+def _device_axis() -> str | None:
+    try:
+        return DEVICE_AXIS if jax.lax.axis_size(DEVICE_AXIS) > 1 else None
+    except NameError:  # Not under pmap.
+        return None
+
+
+def layer_norm(x: jax.Array, *, name: str, epsilon: float) -> jax.Array:
+    return nn.LayerNorm(epsilon, dtype=x.dtype, use_fast_variance=False, name=name)(x)
+
+
+def drop_branch(x: jax.Array, train: bool, rate: float) -> jax.Array:
+    """Stochastic depth: drops a residual branch for whole examples."""
+    return nn.Dropout(rate, broadcast_dims=range(1, x.ndim))(x, deterministic=not train)
+
+
+def pad_to_multiple(x: jax.Array, rows: int, cols: int) -> jax.Array:
+    """Adds zeros below and to the right of an NHWC grid."""
+    return jnp.pad(x, ((0, 0), (0, -x.shape[1] % rows), (0, -x.shape[2] % cols), (0, 0)))
