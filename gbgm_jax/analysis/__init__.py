@@ -1,0 +1,1 @@
+"""Pictures and reports that explain masks, models and data."""

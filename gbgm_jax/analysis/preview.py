@@ -1,0 +1,87 @@
+"""What the masks do to a set of images (GBGM's Figures 1, 3 and 4)."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from matplotlib.figure import Figure
+from ml_collections import ConfigDict
+
+from gbgm_jax import masks
+from gbgm_jax.analysis.figures import heat_map, picture_table
+from gbgm_jax.augment.pipeline import takes_valid
+from gbgm_jax.data import open_dataset
+from gbgm_jax.data.loader import shuffled_indices, stack
+from gbgm_jax.streams import Stream
+from gbgm_jax.tasks import Classification, builders
+from gbgm_jax.train.step import training_inputs
+
+_OUTLINE = (255, 214, 0)
+
+
+def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Figure:
+    """The first images of the first training batch, as the network gets them."""
+    dataset = open_dataset(config.data)
+    task = Classification.build(config, dataset.class_names)
+    examples = task.examples(dataset)[0]
+    rows = np.arange(min(count, config.train.batch_size))
+    indices = shuffled_indices(config.seed, examples.count, rows)
+    batch = stack(
+        [
+            examples.make_at(config.seed, int(i), int(row))
+            for i, row in zip(indices, rows, strict=True)
+        ]
+    )
+    # At full progress, so that a mask whose probability rises from zero can be seen.
+    inputs = jax.jit(functools.partial(training_inputs, task))(config.seed, 0, batch, rows, 1.0)
+    seen = {"training input": np.asarray(task.normalisation.undo(inputs["image"]))}
+    names = [dataset.class_names[label] for label in batch["label"]]
+    return preview_images(
+        config, np.asarray(inputs["unmasked"]), names, methods, seen, inputs["valid"]
+    )
+
+
+def preview_images(
+    config: ConfigDict,
+    images: np.ndarray,
+    names: Sequence[str],
+    methods: Sequence[str],
+    more_rows: dict[str, np.ndarray] | None = None,
+    valid: jax.Array | None = None,
+) -> Figure:
+    """Uint8 `[N, H, W, 3]` images above their partition, scores, GBGM mask and `methods`."""
+    key = Stream.MASKS.key(config.seed)
+    options = config.mask.gbgm
+    scores = functools.partial(
+        masks.block_scores, block_size=options.block_size, score=options.score
+    )
+    balls = jax.jit(functools.partial(masks.granular_balls, min_size=max(2, images.shape[1] // 64)))
+    keep = builders.mask_function(config.mask, "gbgm")(key, images, valid=valid)
+    rows = {
+        "image": list(images),
+        **{label: list(pictures) for label, pictures in (more_rows or {}).items()},
+        "granular balls": list(map(_outlined, images, np.asarray(balls(images)))),
+        "block scores": [heat_map(one) for one in np.asarray(jax.jit(scores)(images))],
+        "gbgm mask": list(np.repeat(255 * np.asarray(keep, np.uint8)[..., None], 3, -1)),
+    }
+    normalisation = builders.build_normalisation(config)
+    for name in methods:
+        function = builders.mask_function(config.mask, name)
+        keep = (
+            function(key, images, valid=valid) if takes_valid(function) else function(key, images)
+        )
+        masked = normalisation.undo(normalisation.masked(key, images, keep, config.mask.fill))
+        rows[f"{name}\n{1 - float(keep.mean()):.0%} removed"] = list(np.asarray(masked))
+    return picture_table(rows, {"image": names})
+
+
+def _outlined(image: np.ndarray, balls: np.ndarray) -> np.ndarray:
+    """Enlarges a small image first, so that the lines stay thin."""
+    zoom = -(-224 // len(image))
+    image, balls = (a.repeat(zoom, 0).repeat(zoom, 1) for a in (image, balls))
+    edges = np.zeros(balls.shape, bool)
+    edges[1:] = balls[1:] != balls[:-1]
+    edges[:, 1:] |= balls[:, 1:] != balls[:, :-1]
+    image[edges] = image[edges] // 2 + np.array(_OUTLINE, np.uint8) // 2
+    return image

@@ -1,0 +1,37 @@
+"""The command line. A command's module is imported only when it runs, so that help is quick."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from gbgm_jax.cli.allocator import reuse_freed_memory
+from gbgm_jax.cli.parser import parse
+from gbgm_jax.errors import InputError, Interrupted
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = parse(sys.argv[1:] if argv is None else argv)
+        reuse_freed_memory()
+        logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.CRITICAL)
+        importlib.import_module(f"gbgm_jax.cli.{arguments.command}").run(arguments)
+    except InputError as error:
+        return _fail(f"error: {error}", 1)
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(f"error: {where}{error.strerror or error}", 1)
+    except Interrupted as stop:
+        return _fail(str(stop), stop.exit_code)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    return 0
+
+
+def _fail(message: str, code: int) -> int:
+    print(" ".join(line.strip() for line in message.splitlines()), file=sys.stderr)
+    return code

@@ -1,0 +1,76 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import gbgm_jax
+from gbgm_jax.errors import InputError, require
+
+_OVERRIDE = "--config."
+_EXAMPLE = """\
+Set any config key with --config.KEY=VALUE. Without a command, it trains:
+  gbgm --config=quickstart --config.mask.name=cutout"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _build() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="gbgm",
+        description="Structure-aware image masking in JAX.",
+        epilog=_EXAMPLE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=gbgm_jax.__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, purpose: str, workdir: str = "") -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        sub.add_argument("--config", help="a bundled config's name, or a Python file")
+        sub.add_argument(
+            "--workdir", type=Path, help=workdir or "a run folder; default runs/CONFIG"
+        )
+        return sub
+
+    command("train", "train, or resume, a run")
+
+    preview = command("preview", "draw the masks", "draw in this folder, unless --out is given")
+    preview.add_argument("paths", nargs="*", type=Path, help="default: the config's first batch")
+    preview.add_argument("--out", type=Path, help="default preview.png")
+    preview.add_argument("--count", type=_count, default=8, help="most images to draw; default 8")
+    preview.add_argument("--methods", help="masks to show, separated by commas; default all")
+    return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The flags, with the `--config.KEY=VALUE` pairs gathered in `overrides`."""
+    words, overrides = [], {}
+    remaining = list(argv)
+    while remaining:
+        word = remaining.pop(0)
+        if not word.startswith(_OVERRIDE):
+            words.append(word)
+            continue
+        key, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+        if not equals:
+            require(remaining and not remaining[0].startswith("--"), f"{word} needs a value")
+            value = remaining.pop(0)
+        overrides[key] = value
+    if not argv:
+        words = ["--help"]
+    elif not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        words.insert(0, "train")
+    arguments = _build().parse_args(words)
+    arguments.overrides = overrides
+    return arguments

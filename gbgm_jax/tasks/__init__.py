@@ -1,0 +1,21 @@
+"""Tasks: a model with its inputs, loss and scores."""
+
+from collections.abc import Callable, Sequence
+
+from ml_collections import ConfigDict
+
+from gbgm_jax.errors import require_choice
+from gbgm_jax.tasks.classification import Classification
+from gbgm_jax.tasks.task import Loss, Task
+
+TASKS: dict[str, Callable[[ConfigDict, Sequence[str]], Task]] = {
+    "classification": Classification.build,
+}
+
+
+def build_task(config: ConfigDict, class_names: Sequence[str]) -> Task:
+    require_choice("task", config.task, TASKS)
+    return TASKS[config.task](config, class_names)
+
+
+__all__ = ["TASKS", "Classification", "Loss", "Task", "build_task"]

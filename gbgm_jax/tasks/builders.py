@@ -1,0 +1,78 @@
+"""Builds the parts that tasks share from a config."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from gbgm_jax import masks
+from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation
+from gbgm_jax.data import Resizer
+from gbgm_jax.errors import InputError, require_choice
+
+# How often each mask is used, and over what part of training that rises from zero.
+_DEFAULT_PROBS = {
+    "gbgm": 0.5,
+    "gbgm_stochastic": 0.5,
+    "random_blocks": 0.5,
+    "random_erasing": 0.5,
+    "gridmask": 0.8,
+}
+_DEFAULT_RAMPS = {"gridmask": 0.8}
+
+
+def mask_function(config: ConfigDict, name: str) -> Callable[..., jax.Array]:
+    """A built-in mask with its options from the `mask` section, or a user's `module:function`."""
+    module, colon, attribute = name.partition(":")
+    if not colon:
+        require_choice("mask", name, ["none", *masks.MASKS])
+        return functools.partial(masks.MASKS[name], **config[name].to_dict())
+    if "" not in sys.path:  # The installed command does not look in the working folder by itself.
+        sys.path.append("")
+    try:
+        function: Callable[..., jax.Array] = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(f"cannot load the mask {name}: {error}") from error
+    return function
+
+
+def build_masking(config: ConfigDict) -> Masking | None:
+    """From the `mask` section."""
+    if config.name == "none":
+        return None
+    return Masking(
+        mask_function(config, config.name),
+        _or_default(config.prob, _DEFAULT_PROBS.get(config.name, 1.0)),
+        _or_default(config.ramp, _DEFAULT_RAMPS.get(config.name, 0.0)),
+    )
+
+
+def _or_default(value: Any, default: Any) -> Any:
+    return default if value is None else value
+
+
+def build_augmentation(config: ConfigDict) -> Augmentation:
+    augment = config.augment
+    return Augmentation(
+        padding=augment.padding if augment.crop == "pad" else 0,
+        padding_mode=augment.padding_mode,
+        flip=augment.flip,
+        rotation=augment.rotation,
+        policy=augment.policy,
+        jitter=augment.jitter,
+        fill=tuple(round(255 * value) for value in config.data.mean),
+    )
+
+
+def build_resizer(config: ConfigDict) -> Resizer:
+    data = config.data
+    scale = config.augment.scale if config.augment.crop == "resized" else None
+    return Resizer(data.image_size, data.resize, data.crop_fraction, data.interpolation, scale)
+
+
+def build_normalisation(config: ConfigDict) -> Normalisation:
+    return Normalisation(config.data.mean, config.data.std)

@@ -1,0 +1,46 @@
+"""The task interface: everything that the trainer knows about what it trains."""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax
+
+from gbgm_jax.data import Dataset
+from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.models.classifier import Variables
+
+
+class Loss(NamedTuple):
+    """Sums over examples. The trainer adds them over devices and divides by the total weight."""
+
+    total: jax.Array
+    weight: jax.Array
+    metrics: dict[str, jax.Array]
+    model_state: Variables  # Collections other than `params`, such as BatchNorm's statistics.
+
+
+class Task(Protocol):
+    main_metric: str
+
+    def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
+        """The training and the evaluation examples, made on the host."""
+
+    def abstract_variables(self) -> Variables:
+        """The variables' shapes and dtypes, without making them."""
+
+    def initial_variables(self, key: jax.Array) -> Variables: ...
+
+    def rate_scales(self, params: Any) -> Any:
+        """A factor on the learning rate for each parameter; 0 freezes it."""
+
+    def augment(
+        self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
+    ) -> Batch:
+        """One example's training inputs, on the device. `progress` runs from 0 to 1."""
+
+    def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss: ...
+
+    def statistics(self, variables: Variables, batch: Batch) -> Batch:
+        """What evaluation needs from each example, on the device."""
+
+    def summarise(self, statistics: Batch) -> dict[str, float]:
+        """Scores from the statistics of all examples, on the host."""

@@ -1,0 +1,73 @@
+"""Data parallelism. Every use of pmap, and of more than one host, goes through this module."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.jax_utils
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from gbgm_jax.errors import require
+from gbgm_jax.models.layers import DEVICE_AXIS
+
+
+def sum_over_devices(tree: Any) -> Any:
+    return jax.lax.psum(tree, DEVICE_AXIS)
+
+
+def is_lead_host() -> bool:
+    return jax.process_index() == 0
+
+
+def from_all_hosts(tree: Any) -> Any:
+    """Every host's arrays, stacked on a new first axis. All hosts must call it together."""
+    if jax.process_count() == 1:
+        return jax.tree.map(lambda array: np.asarray(array)[None], tree)
+    return multihost_utils.process_allgather(tree)
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    """The devices of this host that take part."""
+
+    local: Sequence[Any]
+
+    @classmethod
+    def first(cls, count: int = 0) -> "Devices":
+        """The first `count` devices; 0 means all."""
+        local = jax.local_devices()
+        require(count <= len(local), f"train.devices is {count}, but there are {len(local)}")
+        require(not count or jax.process_count() == 1, "train.devices must be 0 on several hosts")
+        return cls(local[: count or None])
+
+    @property
+    def total(self) -> int:
+        return len(self.local) * jax.process_count()
+
+    def share(self, batch_size: int) -> np.ndarray:
+        """This host's rows of a global batch."""
+        return np.arange(batch_size).reshape(jax.process_count(), -1)[jax.process_index()]
+
+    def map(self, function: Callable[..., Any], donate_first: bool = False) -> Callable[..., Any]:
+        devices = self.local if jax.process_count() == 1 else None
+        donated = (0,) if donate_first else ()
+        return jax.pmap(function, DEVICE_AXIS, devices=devices, donate_argnums=donated)
+
+    def replicate(self, tree: Any) -> Any:
+        return flax.jax_utils.replicate(tree, list(self.local))
+
+    def shard(self, tree: Any) -> Any:
+        return jax.tree.map(lambda a: a.reshape(len(self.local), -1, *a.shape[1:]), tree)
+
+    @staticmethod
+    def unshard(tree: Any) -> Any:
+        return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), jax.device_get(tree))
+
+    @staticmethod
+    def unreplicate(tree: Any) -> Any:
+        """One device's copy, on the host."""
+        return jax.tree.map(
+            lambda a: np.array(a.addressable_shards[0].data).reshape(a.shape[1:]), tree
+        )

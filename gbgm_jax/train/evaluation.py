@@ -1,0 +1,49 @@
+"""Runs a task's statistics over a split, counting each example once."""
+
+import jax
+import numpy as np
+
+from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.models.classifier import Variables
+from gbgm_jax.progress import progress_bar
+from gbgm_jax.tasks import Task
+from gbgm_jax.train.devices import Devices, from_all_hosts, is_lead_host
+from gbgm_jax.train.feed import Feed
+
+
+class Evaluator:
+    def __init__(
+        self,
+        task: Task,
+        examples: Examples,
+        devices: Devices,
+        batch_size: int,
+        *,
+        workers: int | None = None,
+        resident_bytes: int = 0,
+    ) -> None:
+        per_device = -(-min(batch_size, examples.count) // devices.total)
+        self._feed = Feed(
+            examples,
+            devices,
+            per_device * devices.total,
+            workers=workers,
+            resident_bytes=resident_bytes,
+        )
+        self._statistics = devices.map(task.statistics)
+
+    def __call__(self, replicated: Variables) -> Batch:
+        """The statistics of every example, in order, on every host."""
+        feed, parts = self._feed, []
+        hidden = not is_lead_host()
+        with progress_bar(
+            "evaluating", total=feed.count, unit="img", leave=False, disable=hidden
+        ) as bar:
+            for batch in feed.in_order():
+                parts.append(Devices.unshard(self._statistics(replicated, batch)))
+                bar.update(min(feed.batch_size, feed.count - bar.n))
+        by_host = from_all_hosts(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
+        # From [host, step, row] to the order of the data set, less the padding at its end.
+        return jax.tree.map(
+            lambda a: a.swapaxes(0, 1).reshape(-1, *a.shape[3:])[: feed.count], by_host
+        )

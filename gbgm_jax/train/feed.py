@@ -1,0 +1,75 @@
+"""Batches on their way to the devices, from a set that stays there or from one that streams."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+
+from gbgm_jax.data.loader import Batch, Examples, in_parallel, load_batches, shuffled_indices
+from gbgm_jax.progress import progress_bar
+from gbgm_jax.train.devices import Devices
+
+
+class Feed:
+    """Gives this host's share of each global batch, split over its devices."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        devices: Devices,
+        batch_size: int,
+        *,
+        workers: int | None = None,
+        resident_bytes: int = 0,
+    ) -> None:
+        self.count, self.batch_size = examples.count, batch_size
+        self._examples, self._devices, self._workers = examples, devices, workers
+        self._share = devices.share(batch_size)
+        size = sum(np.asarray(array).nbytes for array in examples.make(0, None).values())
+        # With several hosts, each reads only its share.
+        fits = size * examples.count <= resident_bytes and jax.process_count() == 1
+        self._resident = fits and not examples.random
+        self._take = devices.map(lambda store, rows: jax.tree.map(lambda a: a[rows], store))
+
+    @functools.cached_property
+    def _store(self) -> Batch:
+        first = self._examples.make(0, None)
+        store = {key: np.empty((self.count, *a.shape), a.dtype) for key, a in first.items()}
+        chunk = 16
+
+        def fill(start: int) -> int:
+            indices = range(start, min(start + chunk, self.count))
+            for index in indices:
+                for key, array in self._examples.make(index, None).items():
+                    store[key][index] = array
+            return len(indices)
+
+        with progress_bar("decoding", total=self.count, unit="img", leave=False) as bar:
+            for done in in_parallel(fill, range(0, self.count, chunk), self._workers):
+                bar.update(done)
+        return self._devices.replicate(store)
+
+    def shuffled(self, seed: int, steps: range) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Each training step's batch, with its examples' rows in the global batch."""
+        rows = self._devices.shard(self._share.astype(np.int32))
+        order = functools.partial(shuffled_indices, seed, self.count)
+        return ((batch, rows) for batch in self._batches(order, steps, seed))
+
+    def in_order(self) -> Iterator[Batch]:
+        """Every example once; the last one is repeated to fill the last batch."""
+        steps = range(-(-self.count // self.batch_size))
+        return self._batches(lambda places: np.minimum(places, self.count - 1), steps, seed=0)
+
+    def _batches(
+        self, order: Callable[[np.ndarray], np.ndarray], steps: range, seed: int
+    ) -> Iterator[Batch]:
+        def rows(step: int) -> tuple[np.ndarray, np.ndarray]:
+            places = step * self.batch_size + self._share
+            return order(places).astype(np.int32), places
+
+        if self._resident:
+            store = self._store
+            return (self._take(store, self._devices.shard(rows(step)[0])) for step in steps)
+        batches = load_batches(self._examples, rows, steps, seed, self._workers)
+        return map(self._devices.shard, batches)

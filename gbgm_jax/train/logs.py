@@ -1,0 +1,41 @@
+"""Metrics as JSON lines and as TensorBoard events."""
+
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
+
+from gbgm_jax.files import write_atomically
+
+METRICS = "metrics.jsonl"
+
+
+class Logs:
+    """One row per step. Rows from `first_step` on were lost with a crash, and are dropped."""
+
+    def __init__(self, folder: Path, first_step: int) -> None:
+        self._path = folder / METRICS
+        lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
+        whole = [line for line in lines if line.endswith(b"}\n")]
+        kept = [line for line in whole if json.loads(line)["step"] < first_step]
+        write_atomically(self._path, b"".join(kept))
+        # Written directly: SummaryWriter's thread would hide a full disk, and then block.
+        self._events = EventsWriter(str(folder / "events"), f".{first_step}")
+        self._event(first_step, session_log=SessionLog(status=SessionLog.START))
+
+    def write(self, step: int, values: Mapping[str, float]) -> None:
+        with self._path.open("a") as file:
+            file.write(json.dumps({"step": step, **values}) + "\n")
+        for name, value in values.items():
+            self._event(step, summary=scalar(name, value))
+        self._events.flush()
+
+    def close(self) -> None:
+        self._events.close()
+
+    def _event(self, step: int, **content: object) -> None:
+        self._events.write_event(Event(step=step, wall_time=time.time(), **content))

@@ -1,0 +1,194 @@
+"""The training loop: steps, with logs, evaluations and checkpoints between them."""
+
+import contextlib
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from gbgm_jax.data import open_dataset
+from gbgm_jax.errors import InputError, Interrupted
+from gbgm_jax.progress import progress_bar, say
+from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.train.devices import from_all_hosts, is_lead_host
+from gbgm_jax.train.interrupts import deferred_signals
+from gbgm_jax.train.logs import Logs
+from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.train.step import State
+from gbgm_jax.train.trainer import Trainer
+
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}, {rate_noinv_fmt}{postfix}"
+_HOSTS_AGREE_EVERY = 10  # Steps between asking the other hosts whether they got a signal.
+
+
+class DivergedError(InputError):
+    def __init__(self, step: int) -> None:
+        super().__init__(
+            f"training diverged by step {step}: the loss or the weights are not finite. "
+            "Any earlier checkpoint is kept; try a lower train.learning_rate"
+        )
+
+
+def train(config: ConfigDict, workdir: str | Path) -> dict[str, Any]:
+    """Trains, or resumes, the run in `workdir`. Returns the content of its `result.json`."""
+    config = resolve_config(config)
+    dataset = open_dataset(config.data)
+    run = RunFolder(workdir)
+    run.check(config, dataset)
+    if result := run.result():
+        say(f"{run.path} is already finished")
+        return result
+    trainer = Trainer(config, dataset)
+    with contextlib.ExitStack() as stack:
+        if is_lead_host():
+            stack.enter_context(run.locked())
+            run.check(config, dataset)  # Another process may have written since the first look.
+        saved = run.checkpoints.restore()
+        state = trainer.restored_state(saved) if saved else trainer.initial_state(config.seed)
+        start = int(state.step)
+        if len(set(from_all_hosts(np.int32(start)).tolist())) > 1:
+            raise InputError(f"the hosts see different checkpoints; they must share {run.path}")
+        logs = None
+        if is_lead_host():
+            run.describe(config, dataset)
+            logs = Logs(run.path, start + 1 if saved else 0)
+            stack.callback(logs.close)
+        loop = _Loop(config, trainer, run, logs, state)
+        del saved, state  # The devices have their own copy.
+        loop.announce(len(dataset.train), len(dataset.class_names))
+        result = loop.finish()
+        if is_lead_host():
+            run.write_result(result)
+    return result
+
+
+class _Loop:
+    def __init__(
+        self, config: ConfigDict, trainer: Trainer, run: RunFolder, logs: Logs | None, state: State
+    ) -> None:
+        self.config, self.trainer, self.run, self.logs = config, trainer, run, logs
+        self.step = int(state.step)
+        self.parameters = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
+        self.state: State = trainer.devices.replicate(state)
+        self.pending: list[dict[str, np.ndarray]] = []  # Metrics of the steps since the last row.
+        self.scores: dict[str, float] = {}
+        self.shown_score = ""
+        self.clock = time.perf_counter()
+
+    def announce(self, images: int, classes: int) -> None:
+        if is_lead_host():
+            resumed = f", resuming at {self.step:,}" if self.step else ""
+            say(
+                f"{self.config.model.name} ({self.parameters:,} parameters), mask "
+                f"{self.config.mask.name}, {images:,} images in {classes} classes, "
+                f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind}, "
+                f"{self.trainer.steps:,} steps{resumed}"
+            )
+
+    def finish(self) -> dict[str, Any]:
+        if self.step == 0 and self.config.model.pretrained:
+            self.write(self.evaluate())
+        self.run_steps()
+        scores = self.scores or self.trainer.evaluate(self.state)
+        return {"step": self.step, "metrics": scores, "parameters": self.parameters}
+
+    def run_steps(self) -> None:
+        trainer, size = self.trainer, self.config.train.batch_size
+        batches = trainer.feed.shuffled(self.config.seed, range(self.step, trainer.steps))
+        self.bar = progress_bar(
+            "training",
+            total=trainer.steps * size,
+            initial=self.step * size,
+            unit="img",
+            bar_format=_BAR,
+            disable=not is_lead_host(),
+        )
+        self.clock = time.perf_counter()
+        in_flight = None
+        with self.bar, deferred_signals() as signals:
+            for batch, rows in batches:
+                self.state, metrics = trainer.parallel_step(self.state, batch, rows)
+                self.step += 1
+                # Reading the previous step's metrics keeps the devices busy, and one step ahead.
+                self.collect(in_flight)
+                in_flight = metrics
+                stop = self.agreed_signal(signals)
+                if any(due := self.due(stop)):
+                    self.collect(in_flight)
+                    in_flight = None
+                    self.pause(*due)
+                self.bar.update(size)
+                if stop and self.step < trainer.steps:
+                    raise Interrupted(self.step, stop)
+
+    def collect(self, metrics: Any) -> None:
+        if metrics is not None:
+            self.pending.append(self.trainer.devices.unreplicate(metrics))
+            if not np.isfinite(self.pending[-1]["loss"]):
+                raise DivergedError(self.step)
+
+    def agreed_signal(self, signals: list[int]) -> int:
+        if jax.process_count() > 1 and self.step % _HOSTS_AGREE_EVERY:
+            return 0
+        return int(from_all_hosts(np.int32(max(signals, default=0))).max())
+
+    def due(self, stop: int) -> tuple[bool, bool, bool]:
+        """Whether to log, to evaluate and to save after this step."""
+        train, last = self.config.train, self.step == self.trainer.steps
+        period = train.eval_every_epochs * self.trainer.steps_per_epoch
+        scoring = last or (period > 0 and self.step // period > (self.step - 1) // period)
+        logging = scoring or self.step % train.log_every == 0
+        return logging, scoring, last or bool(stop) or self.step % train.checkpoint_every == 0
+
+    def pause(self, logging: bool, scoring: bool, saving: bool) -> None:
+        # The row comes before the checkpoint: a resume drops extra rows but cannot redo lost ones.
+        if logging:
+            self.write(self.training_row() | (self.evaluate() if scoring else {}))
+            self.clock = time.perf_counter()
+        if saving:
+            started = time.perf_counter()
+            self.save()
+            self.clock += time.perf_counter() - started
+
+    def training_row(self) -> dict[str, float]:
+        steps, self.pending = self.pending, []
+        row = {f"train/{k}": float(np.mean([step[k] for step in steps])) for k in steps[0]}
+        images = len(steps) * self.config.train.batch_size
+        speed = images / (time.perf_counter() - self.clock)
+        return row | {
+            "epoch": self.step / self.trainer.steps_per_epoch,
+            "learning_rate": float(self.trainer.schedule(self.step - 1)),
+            "images_per_second": speed,
+        }
+
+    def evaluate(self) -> dict[str, float]:
+        scores = self.trainer.evaluate(self.state)
+        if self.step == self.trainer.steps:
+            if not all(math.isfinite(value) for value in scores.values()):
+                raise DivergedError(self.step)
+            self.scores = scores
+        return {f"eval/{name}": value for name, value in scores.items() if math.isfinite(value)}
+
+    def write(self, row: dict[str, float]) -> None:
+        if not self.logs:
+            return
+        self.logs.write(self.step, row)
+        main = f"eval/{self.trainer.task.main_metric}"
+        if main in row:
+            self.shown_score = f", {main} {row[main]:.4f}"
+        if "train/loss" in row:
+            text = f"loss {row['train/loss']:.3f}{self.shown_score}"
+            self.bar.set_postfix_str(text, refresh=False)
+        elif main in row:
+            say(f"before training{self.shown_score}")
+
+    def save(self) -> None:
+        state = self.trainer.devices.unreplicate(self.state)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise DivergedError(self.step)
+        if is_lead_host():
+            self.run.checkpoints.save(self.step, state)

@@ -1,0 +1,42 @@
+"""Learning-rate schedules and optimisers."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+
+def build_schedule(config: ConfigDict, steps: int, steps_per_epoch: float) -> optax.Schedule:
+    """A linear warm-up that starts above zero, then a decay to zero. From the `train` section."""
+    peak, warmup = config.learning_rate, round(config.warmup_epochs * steps_per_epoch)
+    remaining = max(steps - warmup, 1)
+    if config.schedule == "cosine":
+        decay = optax.cosine_decay_schedule(peak, remaining)
+    else:
+        decay = optax.polynomial_schedule(peak, 0.0, config.power, remaining)
+    if not warmup:
+        return decay
+    return optax.join_schedules(
+        [lambda step: peak * (jnp.asarray(step) + 1) / warmup, decay], [warmup]
+    )
+
+
+def decayed(params: Any) -> Any:
+    """Only kernels decay: not biases, norms, position tables or class tokens."""
+    return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
+
+
+def build_optimizer(config: ConfigDict, schedule: optax.Schedule) -> optax.GradientTransformation:
+    """SGD adds its weight decay to the gradient, and AdamW to the update, as in PyTorch."""
+    clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
+    decay = ("decay", optax.add_decayed_weights(config.weight_decay, decayed))
+    if config.optimizer == "sgd":
+        middle = [decay, ("momentum", optax.trace(config.momentum, config.nesterov))]
+    else:
+        middle = [("adam", optax.scale_by_adam(*config.betas)), decay]
+    # The names are the keys of the optimiser's state in checkpoints.
+    return optax.named_chain(
+        ("clip", clip), *middle, ("rate", optax.scale_by_learning_rate(schedule))
+    )

@@ -1,0 +1,132 @@
+"""A run's folder: who may write to it, what it records, and whether a config may resume it."""
+
+import contextlib
+import csv
+import io
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+from ml_collections import ConfigDict
+
+import gbgm_jax
+from gbgm_jax import masks
+from gbgm_jax.config import flatten, from_dict
+from gbgm_jax.data import Dataset
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.files import read_json, refuse_existing, write_atomically, write_json
+from gbgm_jax.train.checkpoints import Checkpoints
+from gbgm_jax.train.logs import METRICS
+
+FORMAT_VERSION = 1
+_RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "split.csv"
+_CHECKPOINTS = "checkpoints"
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
+# These may change on a resume. The data may move, too: their fingerprint is compared instead.
+_INCIDENTAL = {
+    *("data.source", "data.tfds_dir", "data.workers", "data.resident_mb", "model.remat"),
+    *("train.devices", "train.checkpoint_every", "train.log_every", "train.eval_every_epochs"),
+}
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.checkpoints = Checkpoints(self.path / _CHECKPOINTS)
+
+    def record(self) -> dict[str, Any]:
+        """The format version, class names, data fingerprint and library versions."""
+        require((self.path / _RECORD).is_file(), f"{self.path} is not a run folder")
+        record = read_json(self.path / _RECORD)
+        require("format_version" in record, f"{self.path} holds another program's {_RECORD}")
+        require(
+            record["format_version"] <= FORMAT_VERSION,
+            f"{self.path} has format version {record['format_version']}; upgrade gbgm_jax",
+        )
+        return record
+
+    def config(self) -> ConfigDict:
+        self.record()
+        return from_dict(read_json(self.path / _CONFIG))
+
+    def result(self) -> dict[str, Any] | None:
+        return read_json(self.path / _RESULT) if (self.path / _RESULT).exists() else None
+
+    def write_result(self, result: dict[str, Any]) -> None:
+        write_json(self.path / _RESULT, result)
+
+    def held_out(self) -> list[str] | None:
+        """The names of the evaluation images, if the run drew its own split."""
+        if not (self.path / _SPLIT).exists():
+            return None
+        with (self.path / _SPLIT).open(
+            encoding="utf-8", errors="surrogateescape", newline=""
+        ) as file:
+            return [row["path"] for row in csv.DictReader(file) if row["split"] == "val"]
+
+    def check(self, config: ConfigDict, dataset: Dataset) -> None:
+        """Refuses a folder that holds another program's files, or another run's progress."""
+        if not (self.path / _RECORD).exists():
+            refuse_existing(self.path, (_CONFIG, _RESULT, _SPLIT, METRICS, _CHECKPOINTS))
+            return
+        record = self.record()
+        if not self.checkpoints.steps() and not self.result():
+            return
+        before, now = _settings(self.config()), _settings(config)
+        changes = [
+            f"{key} was {before[key]!r}, now {now[key]!r}"
+            for key in now
+            if key in before and before[key] != now[key]
+        ]
+        if not changes and record["data_fingerprint"] != dataset.fingerprint:
+            changes = [f"the files or labels of data.source ({config.data.source}) have changed"]
+        require(
+            not changes,
+            f"{self.path} holds a different run ({'; '.join(changes)}); use another --workdir",
+        )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when the process ends, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock", blocking=False).acquire()
+        except filelock.Timeout as error:
+            raise InputError(f"another process is training in {self.path}") from error
+        with held:
+            yield
+
+    def describe(self, config: ConfigDict, dataset: Dataset) -> None:
+        versions = {name: metadata.version(name) for name in _LIBRARIES}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "versions": {"gbgm_jax": gbgm_jax.__version__, "python": platform.python_version()}
+            | versions,
+            "device": jax.local_devices()[0].device_kind,
+            "data_fingerprint": dataset.fingerprint,
+            "examples": {"train": len(dataset.train), "eval": len(dataset.eval)},
+            "skipped": list(dataset.skipped),
+            "class_names": list(dataset.class_names),
+        }
+        write_json(self.path / _RECORD, record)
+        write_json(self.path / _CONFIG, config.to_dict())
+        if not dataset.drawn_split:
+            (self.path / _SPLIT).unlink(missing_ok=True)
+            return
+        table = io.StringIO()
+        writer = csv.writer(table)
+        writer.writerow(("path", "split"))
+        for split, source in (("train", dataset.train), ("val", dataset.eval)):
+            writer.writerows((source.name(index), split) for index in range(len(source)))
+        write_atomically(self.path / _SPLIT, table.getvalue().encode(errors="surrogateescape"))
+
+
+def _settings(config: ConfigDict) -> dict[str, Any]:
+    """The keys that decide what a run computes."""
+    unused = tuple(f"mask.{name}." for name in masks.MASKS if name != config.mask.name)
+    flat = flatten(config.to_dict())
+    return {k: v for k, v in flat.items() if k not in _INCIDENTAL and not k.startswith(unused)}
