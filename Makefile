@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+PARITY_VENV ?= .venv-parity
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint requirements
+.PHONY: demo test parity lint requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/python main.py --config=configs/quickstart.py
@@ -10,6 +11,10 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest -q -n 2
+
+# PyTorch gets an environment of its own, so that nothing else can come to depend on it.
+parity: $(PARITY_VENV)/.installed
+	$(PARITY_VENV)/bin/python -m pytest -q parity
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -20,6 +25,11 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet -r requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps -e .
+	touch $@
+
+$(PARITY_VENV)/.installed: requirements.txt parity/requirements.txt
+	$(PYTHON) -m venv $(PARITY_VENV)
+	$(PARITY_VENV)/bin/python -m pip install --quiet -r requirements.txt -r parity/requirements.txt
 	touch $@
 
 # Needs uv. The pins hold for every supported Python and platform.

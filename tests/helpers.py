@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import flax.linen as nn
@@ -13,7 +14,11 @@ from PIL import Image
 from gbgm_jax import models
 from gbgm_jax.config import base_config, override
 from gbgm_jax.data import open_dataset
+from gbgm_jax.models.efficientnet import EfficientNet, Group
 from gbgm_jax.models.layers import batch_norm, conv
+from gbgm_jax.models.resnet import ResNet
+from gbgm_jax.models.swin import Swin
+from gbgm_jax.models.vit import ViT
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
@@ -47,6 +52,35 @@ class TwoLayers(models.Backbone):
 
 
 models.BACKBONES["two_layers"] = TwoLayers
+
+_GROUPS = (
+    Group(1, 3, 1, 1, 8, fused=True),
+    Group(2, 3, 2, 2, 8, fused=True),
+    Group(2, 3, 2, 2, 16),
+)
+SMALL_FAMILIES = {
+    "cifar_resnet": models.BACKBONES["cifar_resnet8"],
+    "resnet": partial(ResNet, (1, 1)),
+    "efficientnet": partial(EfficientNet, _GROUPS, stem_channels=8),
+    "vit": partial(ViT, 4, 16, 2, depth=4, image_size=16),
+    "swin": partial(Swin, 2, 4, 8, (2, 2), 4, image_size=16),
+}
+
+
+def random_variables(model, images):
+    """Variables with no zero or trivial tensor, made without compiling anything."""
+    rng = np.random.default_rng(0)
+
+    def draw(path, leaf):
+        if path[-1].key in ("var", "scale"):
+            return rng.uniform(0.5, 1.5, leaf.shape).astype(np.float32)
+        fan_in = np.prod(leaf.shape[:-1]) if path[-1].key == "kernel" else 25
+        return rng.normal(0, fan_in**-0.5, leaf.shape).astype(np.float32)
+
+    return jax.tree.map_with_path(
+        draw, jax.eval_shape(partial(model.init, train=False), KEY, images)
+    )
+
 
 SMALL = {
     "data.image_size": 16,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -59,12 +59,16 @@ class Backbone(nn.Module):
     Layers compute in the dtype of their input; variables are always float32.
 
     Attributes:
+        image_size: The input size for which position tables are made. Any size runs.
+        drop_path: The rate of stochastic depth in the last block; it rises from zero.
         remat: Recompute each block's activations in the backward pass, to save memory.
         frozen_stages: This many leading stages stay in inference mode; the trainer also
             leaves their weights alone.
     """
 
     _: dataclasses.KW_ONLY
+    image_size: int = 224
+    drop_path: float = 0.0
     remat: bool = False
     frozen_stages: int = 0
 
@@ -73,6 +77,10 @@ class Backbone(nn.Module):
     @nn.nowrap
     def stages(self) -> Sequence[Stage]:
         raise NotImplementedError
+
+    @nn.nowrap
+    def drop_rates(self, count: int) -> Iterator[float]:
+        return iter(np.linspace(0, self.drop_path, count).tolist())
 
     @nn.nowrap
     def depths(self) -> dict[str, int]:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers import batch_norm, conv
+from gbgm_jax.models.layers import batch_norm, conv, drop_branch
 
 # Longer stages are scanned, so that their block compiles once. Shorter ones run faster unrolled.
 _MOST_UNROLLED = 18
@@ -18,13 +18,17 @@ class CifarResNet(Backbone):
     def stages(self) -> list[Stage]:
         count = (self.depth - 2) // 6
         stages = [Stage(16, 1, {"stem": on_grid(_stem)})]
+        rates = list(self.drop_rates(3 * count))
         for index, width in enumerate((16, 32, 64)):
-            name = f"layer{index + 1}"
-            blocks = {f"{name}.0": on_grid(_block, width=width, stride=2 if index else 1)}
+            name, (first, *rest) = f"layer{index + 1}", rates[index * count :][:count]
+            stride = 2 if index else 1
+            blocks = {f"{name}.0": on_grid(_block, width=width, drop_rate=first, stride=stride)}
             if count > _MOST_UNROLLED:
-                blocks[f"{name}.rest"] = on_grid(_scanned_blocks, count=count - 1)
+                shared = sum(rest) / len(rest)
+                blocks[f"{name}.rest"] = on_grid(_scanned_blocks, count=count - 1, drop_rate=shared)
             else:
-                blocks |= {f"{name}.{i}": on_grid(_block, width=width) for i in range(1, count)}
+                for i, rate in enumerate(rest, start=1):
+                    blocks[f"{name}.{i}"] = on_grid(_block, width=width, drop_rate=rate)
             stages.append(Stage(width, 2**index, blocks))
         return stages
 
@@ -34,29 +38,35 @@ def _stem(x: jax.Array, train: bool) -> jax.Array:
 
 
 def _block(
-    x: jax.Array, train: bool, width: int, stride: int = 1, zero_init: bool = False
+    x: jax.Array,
+    train: bool,
+    width: int,
+    drop_rate: float,
+    stride: int = 1,
+    zero_init: bool = False,
 ) -> jax.Array:
     y = nn.relu(batch_norm(conv(x, width, 3, stride, name="conv1"), train, name="bn1"))
     y = batch_norm(conv(y, width, 3, name="conv2"), train, name="bn2", zero_init=zero_init)
     extra = (width - x.shape[-1]) // 2
     shortcut = jnp.pad(x[:, ::stride, ::stride], ((0, 0), (0, 0), (0, 0), (extra, extra)))
-    return nn.relu(y + shortcut)
+    return nn.relu(shortcut + drop_branch(y, train, drop_rate))
 
 
 class _Repeated(nn.Module):
     train: bool
+    drop_rate: float
 
     @nn.compact
     def __call__(self, x: jax.Array, _: None) -> tuple[jax.Array, None]:
         # Hundreds of random branches would overflow before BatchNorm has any statistics.
-        return _block(x, self.train, x.shape[-1], zero_init=True), None
+        return _block(x, self.train, x.shape[-1], self.drop_rate, zero_init=True), None
 
 
-def _scanned_blocks(x: jax.Array, train: bool, count: int) -> jax.Array:
+def _scanned_blocks(x: jax.Array, train: bool, count: int, drop_rate: float) -> jax.Array:
     scan = nn.scan(
         nn.remat(_Repeated, prevent_cse=False),
         variable_axes={"params": 0, "batch_stats": 0},
-        split_rngs={"params": True},
+        split_rngs={"params": True, "dropout": True},
         length=count,
     )
-    return scan(train, name="stack")(x, None)[0]
+    return scan(train, drop_rate, name="stack")(x, None)[0]

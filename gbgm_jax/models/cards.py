@@ -1,0 +1,121 @@
+"""Where pretrained weights are, and what their `config.json` says about them."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.files import read_json
+
+WEIGHTS, CONFIG = "model.safetensors", "config.json"
+EXPORT_FORMAT_VERSION = 1
+_VIT_SIZES = {192: "tiny", 384: "small", 768: "base"}
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """How images become a network's inputs. The fields are also keys of a config's `data`."""
+
+    image_size: int = 224
+    resize: str = "crop"
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+@dataclasses.dataclass(frozen=True)
+class Card:
+    """`options` rebuild the model with `create`. Only our own exports have a `run_config`."""
+
+    name: str = ""
+    preprocessing: Preprocessing = dataclasses.field(default_factory=Preprocessing)
+    class_names: tuple[str, ...] = ()
+    num_classes: int | None = None
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    run_config: dict[str, Any] | None = None
+
+
+def locate(source: str, filename: str) -> Path:
+    """One file of a hub id, a folder, or the folder of a weights file. The cache comes first."""
+    local = Path(source).expanduser()
+    if local.is_file():
+        return local if filename == WEIGHTS else local.with_name(filename)
+    if local.is_dir():
+        return local / filename
+    is_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) and not source.endswith(".safetensors")
+    require(is_id and not os.path.isdir(source.partition("/")[0]), f"{source} does not exist")
+
+    import huggingface_hub  # noqa: PLC0415 - slow to import
+
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(source, filename), str):
+        return Path(cached)
+    try:
+        return Path(huggingface_hub.hf_hub_download(source, filename))
+    except (OSError, ValueError) as error:
+        reason = type(error).__name__
+        raise InputError(
+            f"cannot download {filename} of {source} from Hugging Face ({reason})"
+        ) from error
+
+
+def read_card(source: str | os.PathLike[str]) -> Card:
+    """Reads timm's, transformers' (ViT) or our own description. A lone file has an empty card."""
+    source = os.fspath(source)
+    path = locate(source, CONFIG)
+    if not path.is_file():
+        return Card()
+    config = read_json(path)
+    try:
+        if config.get("model_type") == "vit":
+            return _transformers_card(config, read_json(locate(source, "preprocessor_config.json")))
+        return _timm_card(config, source) if "architecture" in config else Card()
+    except (KeyError, TypeError, IndexError) as error:
+        raise InputError(f"{path} does not describe a supported model ({error!r})") from error
+
+
+def _timm_card(config: dict[str, Any], source: str) -> Card:
+    inputs, ours = config["pretrained_cfg"], config.get("gbgm_jax", {})
+    require(
+        ours.get("format_version", 0) <= EXPORT_FORMAT_VERSION,
+        f"{source} has format version {ours.get('format_version')}; upgrade gbgm_jax",
+    )
+    preprocessing = Preprocessing(
+        inputs["input_size"][-1],
+        "squash" if inputs.get("crop_mode") == "squash" else "crop",
+        float(inputs["crop_pct"]),
+        inputs["interpolation"],
+        tuple(inputs["mean"]),
+        tuple(inputs["std"]),
+    )
+    return Card(
+        ours.get("name", config["architecture"]),
+        preprocessing,
+        tuple(config.get("label_names", ())),
+        config["num_classes"],
+        {"image_size": preprocessing.image_size} | ours.get("options", {}),
+        ours.get("config"),
+    )
+
+
+def _transformers_card(config: dict[str, Any], inputs: dict[str, Any]) -> Card:
+    size = config["image_size"]
+    interpolation = _PILLOW_FILTERS[inputs.get("resample", 2)]
+    mean, std = tuple(inputs["image_mean"]), tuple(inputs["image_std"])
+    labels = config["id2label"]
+    name = f"vit_{_VIT_SIZES[config['hidden_size']]}_patch{config['patch_size']}_224"
+    require(
+        config["num_attention_heads"] * 64 == config["hidden_size"]
+        and config["hidden_act"] == "gelu",
+        f"these weights have other heads or another activation than {name}",
+    )
+    return Card(
+        name,
+        Preprocessing(size, "squash", 1.0, interpolation, mean, std),
+        tuple(labels[str(index)] for index in range(len(labels))),
+        len(labels),
+        {"image_size": size, "norm_epsilon": config["layer_norm_eps"]},
+    )

@@ -1,0 +1,45 @@
+"""Writes a model as a folder that `pretrained` loads, and that timm loads if it has the model."""
+
+from pathlib import Path
+
+import safetensors.numpy
+
+from gbgm_jax.files import claim_folder, write_atomically, write_json
+from gbgm_jax.models.cards import CONFIG, EXPORT_FORMAT_VERSION, WEIGHTS, Card
+from gbgm_jax.models.classifier import Classifier, Variables
+from gbgm_jax.models.registry import TIMM_VARIANTS
+from gbgm_jax.models.swin import Swin
+from gbgm_jax.models.tensors import to_tensors
+from gbgm_jax.models.vit import ViT
+
+
+def export(folder: Path, model: Classifier, variables: Variables, card: Card) -> None:
+    inputs = card.preprocessing
+    architecture, arguments = TIMM_VARIANTS.get(card.name, (card.name, {}))
+    if isinstance(model.backbone, ViT | Swin):
+        arguments = arguments | {"img_size": inputs.image_size}
+    squash = inputs.resize == "squash"
+    description = {
+        "architecture": architecture,
+        "num_classes": model.num_classes,
+        "model_args": arguments,
+        "pretrained_cfg": {
+            "input_size": [3, inputs.image_size, inputs.image_size],
+            "crop_mode": "squash" if squash else "center",
+            "crop_pct": 1.0 if squash else inputs.crop_fraction,
+            "interpolation": inputs.interpolation,
+            "mean": inputs.mean,
+            "std": inputs.std,
+            "classifier": model.backbone.head_name,
+        },
+        "label_names": card.class_names,
+        "gbgm_jax": {
+            "format_version": EXPORT_FORMAT_VERSION,
+            "name": card.name,
+            "options": card.options,
+            "config": card.run_config,
+        },
+    }
+    claim_folder(folder, "export", (WEIGHTS, CONFIG))
+    write_atomically(folder / WEIGHTS, safetensors.numpy.save(to_tensors(model, variables)))
+    write_json(folder / CONFIG, description)

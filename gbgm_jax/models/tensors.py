@@ -1,0 +1,103 @@
+"""Between Flax variables and tensors with timm's names and layout.
+
+Blocks and layers are named as in timm, so one rule serves every family.
+"""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+from flax import traverse_util
+
+from gbgm_jax.errors import require
+from gbgm_jax.models.classifier import Classifier, Variables
+
+Path = tuple[str, ...]
+Tensors = dict[str, np.ndarray]
+
+_UNNAMED_SCOPES = ("backbone", "stem", "top", "table")
+_LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+# Counters and index tables that PyTorch stores beside the weights.
+_BUFFERS = ("num_batches_tracked", "relative_position_index", "attn_mask")
+_TRANSFORMERS_VIT = (
+    (r"^vit\.embeddings\.cls_token", "cls_token"),
+    (r"^vit\.embeddings\.position_embeddings", "pos_embed"),
+    (r"^vit\.embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
+    (r"^vit\.encoder\.layer", "blocks"),
+    (r"^vit\.layernorm", "norm"),
+    (r"^classifier", "head"),
+    (r"layernorm_before", "norm1"),
+    (r"layernorm_after", "norm2"),
+    (r"attention\.attention", "attn"),
+    (r"attention\.output\.dense", "attn.proj"),
+    (r"intermediate\.dense", "mlp.fc1"),
+    (r"output\.dense", "mlp.fc2"),
+)
+
+
+def tensor_name(model: Classifier, path: Path) -> str:
+    """`("params", "backbone", "layer1.0", "bn1", "scale")` is `layer1.0.bn1.weight`."""
+    _, *scopes, leaf = path
+    if scopes[-1] == "head":
+        scopes[-1] = model.backbone.head_name
+    return ".".join(p for p in (*scopes, _LEAVES.get(leaf, leaf)) if p not in _UNNAMED_SCOPES)
+
+
+def _torch_axes(path: Path, ndim: int) -> tuple[int, ...]:
+    """PyTorch's kernels are `[out, in, ...]`. Scanned blocks have one more axis in front."""
+    axes = tuple(range(ndim))
+    if path[-1] != "kernel":
+        return axes
+    lead = 1 if ndim == 5 else 0
+    return (*axes[:lead], axes[-1], axes[-2], *axes[lead:-2])
+
+
+def to_tensors(model: Classifier, variables: Variables) -> Tensors:
+    flat = traverse_util.flatten_dict(variables)
+    tensors = {
+        tensor_name(model, path): np.ascontiguousarray(np.transpose(a, _torch_axes(path, a.ndim)))
+        for path, a in flat.items()
+    }
+    require(len(tensors) == len(flat), "two of the model's variables have the same tensor name")
+    return tensors
+
+
+def from_tensors(
+    model: Classifier,
+    tensors: Tensors,
+    wanted: Mapping[Path, tuple[str, tuple[int, ...]]],
+    source: str,
+) -> dict[Path, np.ndarray]:
+    """The variable at each path, given its tensor's name and its shape. All must be used."""
+    names = {name for name, _ in wanted.values()}
+    stored = {name for name in tensors if not name.endswith(_BUFFERS)}
+    for problem, odd in (("lacks", names - stored), ("has unused", stored - names)):
+        listed = ", ".join(sorted(odd)[:3]) + (f" and {len(odd) - 3} more" if len(odd) > 3 else "")
+        require(not odd, f"{source} does not fit the model: it {problem} tensors {listed}")
+    arrays = {}
+    for path, (name, shape) in wanted.items():
+        array = tensors[name].astype(np.float32, copy=False)
+        if array.ndim == len(shape):
+            array = array.transpose(np.argsort(_torch_axes(path, array.ndim)))
+            array = array if array.shape == shape else model.backbone.fit(name, array, shape)
+        require(
+            array.shape == shape,
+            f"{source} does not fit the model: {name} has the shape {tensors[name].shape}",
+        )
+        arrays[path] = array
+    return arrays
+
+
+def from_transformers_vit(tensors: Tensors) -> Tensors:
+    """Renames a `ViTForImageClassification`, and joins its query, key and value layers."""
+    renamed = {}
+    for name, tensor in tensors.items():
+        for pattern, replacement in _TRANSFORMERS_VIT:
+            name = re.sub(pattern, replacement, name)
+        renamed[name] = tensor
+    for name in [name for name in renamed if ".query." in name]:
+        parts = [name.replace(".query.", f".{part}.") for part in ("query", "key", "value")]
+        if all(part in renamed for part in parts):
+            joined = np.concatenate([renamed.pop(part) for part in parts])
+            renamed[name.replace(".query.", ".qkv.")] = joined
+    return renamed

@@ -1,0 +1,66 @@
+"""The parts that ViT and Swin share."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from gbgm_jax.models.layers import DENSE_INIT, dense, drop_branch, layer_norm, pad_to_multiple
+
+
+def embed_patches(images: jax.Array, width: int, size: int) -> jax.Array:
+    """Pads the images to whole patches, so that no border strip is dropped."""
+    projection = nn.Conv(
+        width, (size, size), size, "VALID", dtype=images.dtype, name="patch_embed.proj"
+    )
+    return projection(pad_to_multiple(images, size, size))
+
+
+def self_attention(tokens: jax.Array, heads: int, bias: jax.Array | None = None) -> jax.Array:
+    """Over `[N, T, C]`; `bias` is added to the `[N, heads, T, T]` logits."""
+    count, length, width = tokens.shape
+    qkv = dense(tokens, 3 * width, name="attn.qkv").reshape(count, length, 3, heads, -1)
+    query, key, value = jnp.unstack(qkv, axis=2)
+    kernel = attention_kernel(jax.local_devices()[0], query, biased=bias is not None)
+    mixed = jax.nn.dot_product_attention(query, key, value, bias, implementation=kernel)
+    return dense(mixed.reshape(tokens.shape), width, name="attn.proj")
+
+
+def attention_kernel(device: object, query: jax.Array, biased: bool) -> Literal["cudnn", "xla"]:
+    """cuDNN's fused kernel needs an NVIDIA GPU from Ampere on, and 16-bit inputs.
+
+    It cannot train a bias over an odd number of tokens, which is what Swin's windows hold.
+    """
+    capability = str(getattr(device, "compute_capability", "0")).partition(".")[0]
+    recent = capability.isdecimal() and int(capability) >= 8
+    head = query.shape[-1]
+    fits = query.dtype in (jnp.bfloat16, jnp.float16) and head % 8 == 0 and head <= 128
+    return "cudnn" if recent and fits and not biased else "xla"
+
+
+def transformer_block(
+    x: jax.Array,
+    train: bool,
+    attend: Callable[[jax.Array], jax.Array],
+    drop_rate: float,
+    epsilon: float,
+) -> jax.Array:
+    x += drop_branch(attend(layer_norm(x, name="norm1", epsilon=epsilon)), train, drop_rate)
+    y = dense(layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1")
+    y = dense(nn.gelu(y, approximate=False), x.shape[-1], name="mlp.fc2")
+    return x + drop_branch(y, train, drop_rate)
+
+
+def table(name: str, shape: tuple[int, ...]) -> jax.Array:
+    """A learned array that belongs to the block itself."""
+    return _Table(shape, name=name)()
+
+
+class _Table(nn.Module):
+    shape: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self) -> jax.Array:
+        return self.param("table", DENSE_INIT, self.shape)

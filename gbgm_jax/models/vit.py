@@ -1,0 +1,86 @@
+"""The Vision Transformer (Dosovitskiy et al., arXiv 2010.11929)."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gbgm_jax.models.backbone import Backbone, Block, Features, Stage
+from gbgm_jax.models.layers import layer_norm
+from gbgm_jax.models.transformer import embed_patches, self_attention, table, transformer_block
+
+_BLOCKS_PER_STAGE = 3
+
+
+class ViT(Backbone):
+    """The first stage embeds the patches; the class token is the prefix."""
+
+    patch: int
+    width: int
+    heads: int
+    depth: int = 12
+    norm_epsilon: float = 1e-6
+
+    head_name: ClassVar[str] = "head"
+
+    @nn.nowrap
+    def stages(self) -> list[Stage]:
+        side = -(-self.image_size // self.patch)
+        stem = partial(_embed, patch=self.patch, width=self.width, side=side)
+        groups: list[dict[str, Block]] = [{"stem": stem}]
+        attend = partial(self_attention, heads=self.heads)
+        for index, rate in enumerate(self.drop_rates(self.depth)):
+            if index % _BLOCKS_PER_STAGE == 0:
+                groups.append({})
+            block = partial(
+                transformer_block, attend=attend, drop_rate=rate, epsilon=self.norm_epsilon
+            )
+            groups[-1][f"blocks.{index}"] = _on_tokens(block)
+        groups[-1]["top"] = _on_tokens(
+            lambda x, train: layer_norm(x, name="norm", epsilon=self.norm_epsilon)
+        )
+        return [Stage(self.width, self.patch, blocks) for blocks in groups]
+
+    @nn.nowrap
+    def fit(self, name: str, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        if not name.endswith("pos_embed") or weights.shape[-1] != shape[-1]:
+            return weights
+        side = math.isqrt(shape[1] - 1)
+        return np.asarray(resize_positions(jnp.asarray(weights), side, side))
+
+
+def resize_positions(positions: jax.Array, rows: int, cols: int) -> jax.Array:
+    """`[1, 1 + side * side, C]` to another grid. The class token's position is left as it is."""
+    side, width = math.isqrt(positions.shape[1] - 1), positions.shape[-1]
+    grid = positions[:, 1:].reshape(side, side, width)
+    resized = jax.image.resize(grid, (rows, cols, width), "bicubic")
+    return jnp.concatenate([positions[:, :1], resized.reshape(1, -1, width)], axis=1)
+
+
+def _embed(features: Features, train: bool, patch: int, width: int, side: int) -> Features:
+    grid = embed_patches(features.grid, width, patch)
+    count, rows, cols, _ = grid.shape
+    positions = resize_positions(table("pos_embed", (1, 1 + side * side, width)), rows, cols)
+    token = table("cls_token", (1, 1, width)) + positions[:, :1]
+    grid += positions[:, 1:].reshape(rows, cols, width).astype(grid.dtype)
+    prefix = jnp.broadcast_to(token.astype(grid.dtype), (count, 1, width))
+    return dataclasses.replace(features, grid=grid, prefix=prefix)
+
+
+def _on_tokens(function: Callable[[jax.Array, bool], jax.Array]) -> Block:
+    """Makes a block of a function of the prefix and the grid as one sequence."""
+
+    def block(features: Features, train: bool) -> Features:
+        grid, prefix = features.grid, features.prefix
+        assert prefix is not None
+        tokens = jnp.concatenate([prefix, grid.reshape(len(grid), -1, grid.shape[-1])], axis=1)
+        prefix, rest = jnp.split(function(tokens, train), [prefix.shape[1]], axis=1)
+        return dataclasses.replace(features, grid=rest.reshape(grid.shape), prefix=prefix)
+
+    return block

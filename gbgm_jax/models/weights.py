@@ -1,0 +1,86 @@
+"""Loading pretrained weights, with no PyTorch."""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.models.cards import WEIGHTS, Card, locate, read_card
+from gbgm_jax.models.classifier import Classifier, Variables
+from gbgm_jax.models.registry import create
+from gbgm_jax.models.tensors import Tensors, from_tensors, from_transformers_vit, tensor_name
+
+
+def pretrained(
+    source: str | os.PathLike[str],
+    *,
+    name: str = "",
+    num_classes: int | None = None,
+    key: jax.Array | None = None,
+    **options: Any,
+) -> tuple[Classifier, Variables]:
+    """A model and its variables, from a Hugging Face id, an export, or a safetensors file.
+
+    Args:
+        source: `read_card(source).preprocessing` says how to prepare its inputs.
+        name: The architecture, for a file with no `config.json` beside it.
+        num_classes: A count other than the weights' gets a new head.
+        key: Initialises what the weights do not hold; by default, the key of seed 0.
+        **options: As for `create`.
+    """
+    source = os.fspath(source)
+    card, tensors = read_card(source), read_tensors(source)
+    name = architecture(source, card, name)
+    options = card.options | options
+    head = f"{create(name).backbone.head_name}.weight"
+    require(num_classes or head in tensors, f"{source} has no head ({head}); give num_classes")
+    model = create(name, num_classes or len(tensors[head]), **options)
+    return model, load_tensors(model, tensors, source, jax.random.key(0) if key is None else key)
+
+
+def architecture(source: str, card: Card, name: str) -> str:
+    require(name or card.name, f"{source} has no config.json, so the model's name must be given")
+    require(
+        not (name and card.name) or name == card.name,
+        f"{source} holds a {card.name}, not a {name}; set model.name and model.pretrained together",
+    )
+    return name or card.name
+
+
+def read_tensors(source: str) -> Tensors:
+    path = locate(source, WEIGHTS)
+    require(path.is_file(), f"{path} does not exist")
+    try:
+        tensors = safetensors.numpy.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is not a safetensors file ({error})") from error
+    return from_transformers_vit(tensors) if "vit.embeddings.cls_token" in tensors else tensors
+
+
+def load_tensors(
+    model: Classifier, tensors: Tensors, source: str, key: jax.Array, new_head: bool = False
+) -> Variables:
+    """Fills every variable from `tensors`, but for a head of another size, which `key` makes."""
+    side = model.backbone.image_size
+
+    def initial(key: jax.Array) -> dict[tuple[str, ...], Any]:
+        return traverse_util.flatten_dict(model.init(key, np.zeros((1, side, side, 3), np.float32)))
+
+    shapes = jax.eval_shape(initial, key)
+    head = model.backbone.head_name
+    new_head = new_head or len(tensors.get(f"{head}.weight", ())) != model.num_classes
+    fresh = {path for path in shapes if new_head and path[-2] == "head"}
+    if new_head:
+        heads = {tensor_name(model, path) for path in fresh}
+        tensors = {name: tensor for name, tensor in tensors.items() if name not in heads}
+    wanted = {p: (tensor_name(model, p), a.shape) for p, a in shapes.items() if p not in fresh}
+    arrays: dict[tuple[str, ...], Any] = jax.device_put(
+        from_tensors(model, tensors, wanted, source)
+    )
+    if fresh:  # Under jit, the variables that are not asked for are never computed.
+        arrays |= jax.jit(lambda key: {p: a for p, a in initial(key).items() if p in fresh})(key)
+    return dict(traverse_util.unflatten_dict(arrays))

@@ -1,0 +1,126 @@
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from gbgm_jax import models
+from gbgm_jax.models import layers
+from gbgm_jax.models.transformer import attention_kernel
+from gbgm_jax.models.vit import resize_positions
+from tests.helpers import KEY, SMALL_FAMILIES, random_variables
+
+PARAMETERS = {
+    "cifar_resnet20": 269_722,
+    "cifar_resnet32": 464_154,
+    "cifar_resnet44": 658_586,
+    "cifar_resnet56": 853_018,
+    "cifar_resnet110": 1_727_962,
+    "cifar_resnet1202": 19_421_274,
+    "resnet18": 11_689_512,
+    "resnet34": 21_797_672,
+    "resnet50": 25_557_032,
+    "resnet101": 44_549_160,
+    "efficientnet_b0": 5_288_548,
+    "efficientnet_l2": 480_309_308,
+    "efficientnetv2_s": 21_458_488,
+    "vit_base_patch16_224": 86_567_656,
+    "swin_tiny_patch4_window7_224": 28_288_354,
+}
+# The `tf_` twins differ only in padding, and the parity tests run them.
+NAMES = [name for name in models.BACKBONES if not name.startswith("tf_")]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_stages_describe_their_outputs_and_parameters_are_as_published(name):
+    backbone = models.BACKBONES[name]()
+    images = jax.ShapeDtypeStruct((2, 65, 90, 3), jnp.bfloat16)
+    run = functools.partial(backbone.init_with_output, train=False)
+    outputs, variables = jax.eval_shape(run, KEY, images)
+    for stage, features in zip(backbone.stages(), outputs, strict=True):
+        rows, cols = -(-65 // stage.stride), -(-90 // stage.stride)
+        assert features.grid.shape == (2, rows, cols, stage.channels)
+        assert features.grid.dtype == jnp.bfloat16
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(variables)} == {"float32"}
+    if name in PARAMETERS:
+        head = (backbone.stages()[-1].channels + 1) * (10 if name.startswith("cifar") else 1000)
+        body = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
+        assert body + head == PARAMETERS[name]
+
+
+@pytest.mark.parametrize("family", SMALL_FAMILIES)
+def test_a_backbone_can_be_entered_at_any_stage_and_drops_paths_only_in_training(family):
+    backbone = SMALL_FAMILIES[family](drop_path=0.5)
+    images = jax.random.normal(KEY, (4, 19, 22, 3))
+    variables = random_variables(backbone, images)
+
+    @jax.jit
+    def run(variables):
+        whole = backbone.apply(variables, images, train=False)
+        rest = backbone.apply(variables, whole[1], train=False, start=2)
+        draws = [
+            backbone.apply(variables, images, train=True, rngs={"dropout": key}, mutable=True)[0]
+            for key in jax.random.split(KEY)
+        ]
+        return whole[2:], rest, [outputs[-1].grid for outputs in draws]
+
+    whole, rest, draws = run(variables)
+    chex.assert_trees_all_close(whole, rest, atol=1e-5)
+    assert not np.allclose(*draws)
+
+
+@pytest.mark.parametrize("family", ["vit", "swin"])
+def test_the_last_row_and_column_reach_the_output(family):
+    model = models.Classifier(SMALL_FAMILIES[family](), 3)
+    images = jax.random.normal(KEY, (1, 19, 23, 3))
+    variables = random_variables(model, images)
+    influence = jax.jit(jax.grad(lambda x: model.apply(variables, x)[0, 0]))(images)
+    assert np.abs(influence).sum(-1).min() > 0
+
+
+def test_scanned_blocks_compute_what_unrolled_ones_do(monkeypatch):
+    model, images = models.create("cifar_resnet20", 3), jax.random.normal(KEY, (2, 8, 8, 3))
+    variables = random_variables(model, images)
+    expected = jax.jit(model.apply)(variables, images)
+    for tree in variables.values():
+        for layer in ("layer1", "layer2", "layer3"):
+            blocks = [tree["backbone"].pop(f"{layer}.{i}") for i in (1, 2)]
+            stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *blocks)
+            tree["backbone"][f"{layer}.rest"] = {"stack": stacked}
+    monkeypatch.setattr("gbgm_jax.models.cifar_resnet._MOST_UNROLLED", 1)
+    np.testing.assert_allclose(jax.jit(model.apply)(variables, images), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("stride", "dilation", "side"), [(1, 1, 8), (2, 1, 8), (2, 1, 9), (1, 2, 9)]
+)
+def test_the_cpu_depthwise_form_is_a_convolution(stride, dilation, side):
+    x, kernel = jax.random.normal(KEY, (2, side, 7, 4)), jax.random.normal(KEY, (5, 5, 1, 4))
+    options = {"padding": "SAME", "rhs_dilation": (dilation, dilation), "feature_group_count": 4}
+    options["dimension_numbers"] = ("NHWC", "HWIO", "NHWC")
+    expected = jax.lax.conv_general_dilated(x, kernel, (stride, stride), **options)
+    ours = jax.jit(lambda x: layers._sum_of_shifts(x, kernel, (stride, stride), **options))(x)
+    np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+def test_resizing_positions_leaves_the_class_token_alone():
+    positions = jnp.ones((1, 197, 4)).at[0, 0].set(9)
+    resized = resize_positions(positions, 8, 12)
+    np.testing.assert_allclose(resized, jnp.ones((1, 97, 4)).at[0, 0].set(9), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype", "biased", "kernel"),
+    [
+        ("9.0", jnp.bfloat16, False, "cudnn"),
+        ("9.0", jnp.float32, False, "xla"),
+        ("9.0", jnp.bfloat16, True, "xla"),
+        ("7.5", jnp.bfloat16, False, "xla"),
+        ("gfx90a", jnp.bfloat16, False, "xla"),
+    ],
+)
+def test_the_fused_kernel_is_chosen_only_where_it_runs(capability, dtype, biased, kernel):
+    device = type("Device", (), {"compute_capability": capability})
+    assert attention_kernel(device, jax.ShapeDtypeStruct((1, 197, 12, 64), dtype), biased) == kernel

@@ -1,0 +1,120 @@
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from gbgm_jax import models
+from gbgm_jax.errors import InputError
+from gbgm_jax.models.cards import Card, Preprocessing
+from gbgm_jax.models.export import export
+from gbgm_jax.models.tensors import to_tensors
+from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.train import train
+from tests.helpers import SMALL_FAMILIES, log_rows, random_variables, small_config, small_trainer
+
+INPUTS = Preprocessing(16, "crop", 0.8, "bicubic", (0.1, 0.2, 0.3), (0.4, 0.5, 0.6))
+
+
+def exported(folder, name="two_layers", classes=("a", "b", "c")):
+    model = models.create(name, len(classes), image_size=16)
+    variables = random_variables(model, np.zeros((1, 16, 16, 3), np.float32))
+    export(folder, model, variables, Card(name, INPUTS, classes, run_config={"seed": 0}))
+    return model, variables
+
+
+@pytest.mark.parametrize("family", SMALL_FAMILIES)
+def test_an_export_loads_again(family, tmp_path, monkeypatch):
+    monkeypatch.setitem(models.BACKBONES, family, SMALL_FAMILIES[family])
+    model, variables = exported(tmp_path, family)
+    again, loaded = models.pretrained(tmp_path)
+    assert again == model
+    chex.assert_trees_all_equal(loaded, variables)
+    assert models.read_card(tmp_path).preprocessing == INPUTS
+
+
+def test_scanned_blocks_load_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("gbgm_jax.models.cifar_resnet._MOST_UNROLLED", 1)
+    _, variables = exported(tmp_path, "cifar_resnet20")
+    chex.assert_trees_all_equal(models.pretrained(tmp_path)[1], variables)
+
+
+@pytest.mark.parametrize("family", ["vit", "swin"])
+def test_tables_fit_another_image_size(family, tmp_path, monkeypatch):
+    monkeypatch.setitem(models.BACKBONES, family, SMALL_FAMILIES[family])
+    model, variables = exported(tmp_path, family)
+    smaller, fitted = models.pretrained(tmp_path, image_size=8)
+    assert jax.tree.map(np.shape, fitted) != jax.tree.map(np.shape, variables)
+    images = np.random.default_rng(0).normal(size=(2, 8, 8, 3)).astype(np.float32)
+    expected = jax.jit(model.apply)(variables, images)
+    np.testing.assert_allclose(jax.jit(smaller.apply)(fitted, images), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.pop("first.bn.running_var"), "lacks tensors first.bn.running_var"),
+        (lambda t: t.pop("fc.bias"), "lacks tensors fc.bias"),
+        (lambda t: t.update(extra=np.zeros(1)), "has unused tensors extra"),
+        (lambda t: t.update({"first.bn.bias": np.zeros(5)}), "first.bn.bias has the shape"),
+    ],
+)
+def test_tensors_must_fit_exactly(tmp_path, change, message):
+    tensors = to_tensors(*exported(tmp_path))
+    change(tensors)
+    save_file(tensors, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match=message):
+        models.pretrained(tmp_path)
+
+
+def test_a_lone_bfloat16_file_with_a_new_head(tmp_path):
+    model, variables = exported(tmp_path / "export")
+    halves = {name: t.astype(jnp.bfloat16) for name, t in to_tensors(model, variables).items()}
+    save_file(halves, tmp_path / "lone.safetensors")
+    with pytest.raises(InputError, match="name must be given"):
+        models.pretrained(tmp_path / "lone.safetensors")
+    _, loaded = models.pretrained(tmp_path / "lone.safetensors", name="two_layers", num_classes=7)
+    assert loaded["params"]["head"]["kernel"].shape == (8, 7)
+    chex.assert_trees_all_close(
+        loaded["params"]["backbone"], variables["params"]["backbone"], rtol=0.01
+    )
+
+
+def test_a_pickle_is_not_opened(tmp_path):
+    (tmp_path / "model.pth").write_bytes(b"\x80\x04K\x01.")
+    with pytest.raises(InputError, match="not a safetensors file"):
+        models.pretrained(tmp_path / "model.pth", name="resnet18")
+
+
+def test_a_newer_export_is_refused(tmp_path):
+    exported(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["gbgm_jax"]["format_version"] += 1
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match="upgrade"):
+        models.pretrained(tmp_path)
+
+
+def test_weights_bring_their_preprocessing_and_are_scored_at_step_0(folder, tmp_path):
+    exported(tmp_path / "weights")
+    options = {"model.pretrained": str(tmp_path / "weights"), "data.interpolation": "nearest"}
+    config = small_config(folder, options | {"model.name": ""})
+    data = resolve_config(config).data
+    assert (data.mean, data.crop_fraction, data.interpolation) == (INPUTS.mean, 0.8, "nearest")
+    train(config, tmp_path / "run")
+    first = log_rows(tmp_path / "run")[0]
+    assert (first["step"], first["eval/count"]) == (0, 37)
+    with pytest.raises(InputError, match="holds a two_layers, not a resnet18"):
+        resolve_config(small_config(folder, options | {"model.name": "resnet18"}))
+
+
+@pytest.mark.parametrize(("classes", "kept"), [(("a", "b", "c"), True), (("x", "y", "z"), False)])
+def test_a_head_is_kept_only_for_its_own_classes(folder, tmp_path, classes, kept):
+    _, variables = exported(tmp_path, classes=classes)
+    start = small_trainer(folder, {"model.pretrained": str(tmp_path)}).initial_state(0).variables
+    heads = [tree["params"]["head"]["kernel"] for tree in (start, variables)]
+    assert np.array_equal(*heads) == kept
+    chex.assert_trees_all_equal(start["params"]["backbone"], variables["params"]["backbone"])
