@@ -1,12 +1,18 @@
 """Writing results so that a crash loses nothing and nobody else's files are replaced."""
 
+import csv
+import io
 import json
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from gbgm_jax.errors import InputError, require
+
+# Numbers with a sign are no danger. Text that already has apostrophes in front gets one more.
+_FORMULA = re.compile(r"'*(?![+-][\d.]+$)[=+\-@\t\r]")
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -35,6 +41,27 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid JSON: {error}") from error
     require(isinstance(value, dict), f"{path} does not hold a JSON object")
     return value
+
+
+def as_text(cell: object) -> str:
+    """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
+    text = str(cell)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(map(as_text, header))
+    writer.writerows(map(as_text, row) for row in rows)
+    write_atomically(path, table.getvalue().encode(errors="surrogateescape"))
+
+
+def read_csv(path: Path) -> list[list[str]]:
+    """The rows that `write_csv` was given."""
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+        _, *rows = csv.reader(file)
+    return [[cell[1:] if _FORMULA.match(cell) else cell for cell in row] for row in rows]
 
 
 def refuse_existing(folder: Path, names: Iterable[str]) -> None:

@@ -15,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         reuse_freed_memory()
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.CRITICAL)
         importlib.import_module(f"gbgm_jax.cli.{arguments.command}").run(arguments)
     except InputError as error:

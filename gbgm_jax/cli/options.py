@@ -1,12 +1,19 @@
 """Flags that several commands read in the same way."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from gbgm_jax.config import check_config, flatten, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
+from gbgm_jax.data import Source
 from gbgm_jax.errors import require
+from gbgm_jax.models.classifier import Variables
+from gbgm_jax.train.devices import Devices
+from gbgm_jax.train.evaluation import Evaluator
+from gbgm_jax.train.trained import Trained, load_trained
 
 
 def required_config(arguments: Namespace) -> ConfigDict:
@@ -17,6 +24,34 @@ def required_config(arguments: Namespace) -> ConfigDict:
 def workdir(arguments: Namespace) -> Path:
     require(arguments.workdir or arguments.config, "pass --workdir, the folder of a run")
     return arguments.workdir or Path("runs", config_name(arguments.config))
+
+
+def trained_model(arguments: Namespace, settable: Sequence[str] = ()) -> Trained:
+    """The model that the flags name. Only `settable` keys, and those of no effect, may change."""
+    require(not (arguments.weights and arguments.workdir), "pass --workdir or --weights, not both")
+    if not arguments.weights:
+        require(workdir(arguments).is_dir(), f"{workdir(arguments)} is not a folder")
+    trained = load_trained(arguments.weights or workdir(arguments))
+    before = flatten(trained.config.to_dict())
+    trained.config.train.devices = 0  # This may be another machine than the one that trained.
+    after = flatten(override(trained.config, arguments.overrides).to_dict())
+    allowed = (*settable, "data.workers", "train.batch_size", "train.devices")
+    for key in arguments.overrides:
+        require(
+            key in allowed or before[key] == after[key], f"{key} is fixed once a model is trained"
+        )
+    check_config(trained.config)
+    return trained
+
+
+def evaluator(trained: Trained, source: Source) -> tuple[Evaluator, Variables]:
+    """An evaluator for `source`, and the model's variables on the devices."""
+    config = trained.config
+    devices = Devices.first(config.train.devices)
+    batch_size = max(1, config.train.batch_size // config.train.accumulate)
+    examples = trained.task.examples_of(source)
+    score = Evaluator(trained.task, examples, devices, batch_size, workers=config.data.workers)
+    return score, devices.replicate(trained.variables)
 
 
 def format_scores(scores: dict[str, float]) -> str:

@@ -43,7 +43,18 @@ def _build() -> argparse.ArgumentParser:
         )
         return sub
 
+    def model_command(name: str, purpose: str) -> argparse.ArgumentParser:
+        sub = command(name, purpose)
+        sub.add_argument("--weights", help="an export or a Hugging Face id, in place of a run")
+        return sub
+
     command("train", "train, or resume, a run")
+    evaluate = model_command("eval", "score a model, by class and by image")
+    evaluate.add_argument("--out", type=Path, help="default WORKDIR/eval")
+    predict = model_command("predict", "classify images, as CSV on standard output")
+    predict.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")
+    export = model_command("export", "write a model as safetensors")
+    export.add_argument("--out", type=Path, help="default WORKDIR/export")
 
     preview = command("preview", "draw the masks", "draw in this folder, unless --out is given")
     preview.add_argument("paths", nargs="*", type=Path, help="default: the config's first batch")

@@ -59,6 +59,7 @@ def base_config() -> ConfigDict:
     model.name = "cifar_resnet20"
     model.pretrained = ""
     model.input_size = 0
+    model.norm_epsilon = placeholder(float)
     model.dropout = 0.0
     model.drop_path = 0.0
     model.remat = False
@@ -70,7 +71,7 @@ def base_config() -> ConfigDict:
     train.batch_size = 128
     train.accumulate = 1
     train.devices = 0
-    train.dtype = "float32"
+    train.dtype = "auto"
     train.optimizer = "sgd"
     train.learning_rate = 0.1
     train.momentum = 0.9

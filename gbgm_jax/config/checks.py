@@ -12,7 +12,7 @@ _CHOICES = {
     "augment.padding_mode": ("reflect", "zeros"),
     "augment.policy": ("none", *POLICIES),
     "mask.fill": FILLS,
-    "train.dtype": ("float32", "bfloat16"),
+    "train.dtype": ("auto", "float32", "bfloat16"),
     "train.optimizer": ("sgd", "adamw"),
     "train.schedule": ("cosine", "polynomial"),
 }

@@ -31,7 +31,7 @@ def bundled_configs() -> dict[str, Path]:
 def config_name(spec: str) -> str:
     """`configs/a.py:b,c` is called `a-b-c`."""
     file, _, arguments = spec.partition(":")
-    return "-".join([Path(file).stem, *filter(None, arguments.split(","))])
+    return "-".join([Path(file).stem, *(Path(a).name for a in arguments.split(",") if a)])
 
 
 def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:

@@ -25,8 +25,9 @@ def open_dataset(config: ConfigDict) -> Dataset:
     evaluation = limited(dataset.eval, config.eval_limit, config.split_seed)
     skipped: list[str] = []
     if config.skip_unreadable:
-        train, evaluation = (readable(s, skipped, config.workers) for s in (train, evaluation))
-        say(f"skipped {len(skipped)} unreadable images")
+        train, skipped = readable(train, config.workers)
+        evaluation, more = readable(evaluation, config.workers)
+        skipped += more
     return dataclasses.replace(dataset, train=train, eval=evaluation, skipped=skipped)
 
 
@@ -59,8 +60,8 @@ def limited(source: Source, limit: int, seed: int) -> Source:
     return Subset(source, np.sort(Stream.SUBSET.generator(seed).permutation(len(source))[:limit]))
 
 
-def readable(source: Source, skipped: list[str], workers: int) -> Source:
-    """The examples that decode. The names of the others are added to `skipped`."""
+def readable(source: Source, workers: int | None) -> tuple[Source, list[str]]:
+    """The examples that decode, and the names of the others."""
 
     def decodes(index: int) -> bool:
         try:
@@ -72,5 +73,8 @@ def readable(source: Source, skipped: list[str], workers: int) -> Source:
     results: Iterator[bool] = in_parallel(decodes, range(len(source)), workers)
     good = np.fromiter(progress_bar("reading", iterable=results, total=len(source)), bool)
     require(good.any(), f"no image of a split can be read, starting with {source.name(0)}")
-    skipped += [source.name(int(index)) for index in np.flatnonzero(~good)]
-    return source if good.all() else Subset(source, np.flatnonzero(good))
+    skipped = [source.name(int(index)) for index in np.flatnonzero(~good)]
+    if not skipped:
+        return source, []
+    say(f"skipped {len(skipped)} of {len(source):,} images as unreadable, such as {skipped[0]}")
+    return Subset(source, np.flatnonzero(good)), skipped

@@ -9,10 +9,10 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from gbgm_jax import masks
+from gbgm_jax import masks, models
 from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation
 from gbgm_jax.data import Resizer
-from gbgm_jax.errors import InputError, require_choice
+from gbgm_jax.errors import InputError, require, require_choice
 
 # How often each mask is used, and over what part of training that rises from zero.
 _DEFAULT_PROBS = {
@@ -53,6 +53,29 @@ def build_masking(config: ConfigDict) -> Masking | None:
 
 def _or_default(value: Any, default: Any) -> Any:
     return default if value is None else value
+
+
+def model_options(config: ConfigDict) -> dict[str, Any]:
+    """The options of `models.create` that decide what a trained model computes."""
+    model = config.model
+    options = {"image_size": model.input_size or config.data.image_size}
+    if model.norm_epsilon is not None:
+        require(model.name.startswith("vit_"), "model.norm_epsilon applies only to ViTs")
+        options["norm_epsilon"] = model.norm_epsilon
+    return options
+
+
+def build_classifier(config: ConfigDict, num_classes: int) -> models.Classifier:
+    training = {
+        key: config.model[key] for key in ("dropout", "drop_path", "remat", "frozen_stages")
+    }
+    model = models.create(config.model.name, num_classes, **model_options(config), **training)
+    stages = len(model.backbone.stages())
+    require(
+        config.model.frozen_stages <= stages,
+        f"model.frozen_stages is {config.model.frozen_stages}, but the model has {stages} stages",
+    )
+    return model
 
 
 def build_augmentation(config: ConfigDict) -> Augmentation:

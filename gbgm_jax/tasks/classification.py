@@ -17,6 +17,7 @@ from gbgm_jax.data import Dataset, Resizer, Source
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.classifier import Variables
+from gbgm_jax.models.weights import load_tensors, read_tensors
 from gbgm_jax.tasks import builders
 from gbgm_jax.tasks.task import Loss
 
@@ -24,12 +25,13 @@ from gbgm_jax.tasks.task import Loss
 @dataclasses.dataclass(frozen=True, eq=False)
 class Classification:
     model: models.Classifier
+    class_names: Sequence[str]
+    pretrained: str
     resizer: Resizer
     normalisation: Normalisation
     augmentation: Augmentation
     masking: Masking | None
     fill: str
-    input_size: int  # What the network sees; images are masked before they are resized to it.
     dtype: str
     label_smoothing: float
     layer_decay: float
@@ -38,23 +40,23 @@ class Classification:
     @classmethod
     def build(cls, config: ConfigDict, class_names: Sequence[str]) -> "Classification":
         return cls(
-            model=models.create(
-                config.model.name,
-                len(class_names),
-                dropout=config.model.dropout,
-                remat=config.model.remat,
-                frozen_stages=config.model.frozen_stages,
-            ),
+            model=builders.build_classifier(config, len(class_names)),
+            class_names=class_names,
+            pretrained=config.model.pretrained,
             resizer=builders.build_resizer(config),
             normalisation=builders.build_normalisation(config),
             augmentation=builders.build_augmentation(config),
             masking=builders.build_masking(config.mask),
             fill=config.mask.fill,
-            input_size=config.model.input_size or config.data.image_size,
             dtype=config.train.dtype,
             label_smoothing=config.train.label_smoothing,
             layer_decay=config.train.layer_decay,
         )
+
+    @property
+    def input_size(self) -> int:
+        """What the network sees; images are masked before they are resized to it."""
+        return self.model.backbone.image_size
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
         train = self.examples_of(dataset.train)
@@ -75,7 +77,14 @@ class Classification:
         return jax.eval_shape(self._random_variables, jax.random.key(0))
 
     def initial_variables(self, key: jax.Array) -> Variables:
-        return self._random_variables(key)
+        if not self.pretrained:
+            return self._random_variables(key)
+        # An export's head is kept only for the classes that it was trained on.
+        card = models.read_card(self.pretrained)
+        new_head = card.run_config is not None and list(card.class_names) != list(self.class_names)
+        return load_tensors(
+            self.model, read_tensors(self.pretrained), self.pretrained, key, new_head
+        )
 
     def _random_variables(self, key: jax.Array) -> Variables:
         images = jax.ShapeDtypeStruct((1, self.input_size, self.input_size, 3), jnp.float32)

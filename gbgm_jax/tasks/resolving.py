@@ -1,23 +1,18 @@
 """Checks a config, and fills in the values that depend on other values."""
 
 import copy
+import dataclasses
 import os
 
+import jax
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
 from gbgm_jax.config import check_config
 from gbgm_jax.errors import require_choice
+from gbgm_jax.models.cards import Card
+from gbgm_jax.models.weights import architecture
 from gbgm_jax.tasks import TASKS, builders
-
-_PLAIN = {
-    "image_size": 224,
-    "resize": "crop",
-    "crop_fraction": 1.0,
-    "interpolation": "bilinear",
-    "mean": (0.485, 0.456, 0.406),
-    "std": (0.229, 0.224, 0.225),
-}
 
 
 def resolve_config(config: ConfigDict) -> ConfigDict:
@@ -25,15 +20,26 @@ def resolve_config(config: ConfigDict) -> ConfigDict:
     config = copy.deepcopy(config)
     check_config(config)
     require_choice("task", config.task, TASKS)
-    require_choice("model", config.model.name, models.BACKBONES)
-    for key, value in _PLAIN.items():
+    for section, key in (("data", "source"), ("data", "tfds_dir"), ("model", "pretrained")):
+        path = os.path.expanduser(config[section][key])
+        if path != "sample" and os.path.exists(path):
+            config[section][key] = os.path.abspath(path)
+
+    model, card = config.model, Card()
+    if model.name or not model.pretrained:
+        require_choice("model", model.name, models.BACKBONES)
+    if model.pretrained:
+        card = models.read_card(model.pretrained)
+        model.name = architecture(model.pretrained, card, model.name)
+    if model.norm_epsilon is None:
+        model.norm_epsilon = card.options.get("norm_epsilon")
+    for key, value in dataclasses.asdict(card.preprocessing).items():
         if config.data[key] is None:
             config.data[key] = value
+    builders.build_resizer(config)
+
     if masking := builders.build_masking(config.mask):
         config.mask.prob, config.mask.ramp = masking.prob, masking.ramp
-    builders.build_resizer(config)
-    for key in ("source", "tfds_dir"):
-        path = os.path.expanduser(config.data[key])
-        if path != "sample" and os.path.exists(path):
-            config.data[key] = os.path.abspath(path)
+    if config.train.dtype == "auto":
+        config.train.dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     return config

@@ -1,5 +1,7 @@
 """Runs a task's statistics over a split, counting each example once."""
 
+from collections.abc import Iterator
+
 import jax
 import numpy as np
 
@@ -32,16 +34,18 @@ class Evaluator:
         )
         self._statistics = devices.map(task.statistics)
 
+    def batches(self, replicated: Variables) -> Iterator[Batch]:
+        """The statistics of this host's share of each batch, padding included."""
+        feed, hidden = self._feed, not is_lead_host()
+        bar = progress_bar("evaluating", total=feed.count, unit="img", leave=False, disable=hidden)
+        with bar:
+            for batch in feed.in_order():
+                yield Devices.unshard(self._statistics(replicated, batch))
+                bar.update(min(feed.batch_size, feed.count - bar.n))
+
     def __call__(self, replicated: Variables) -> Batch:
         """The statistics of every example, in order, on every host."""
-        feed, parts = self._feed, []
-        hidden = not is_lead_host()
-        with progress_bar(
-            "evaluating", total=feed.count, unit="img", leave=False, disable=hidden
-        ) as bar:
-            for batch in feed.in_order():
-                parts.append(Devices.unshard(self._statistics(replicated, batch)))
-                bar.update(min(feed.batch_size, feed.count - bar.n))
+        feed, parts = self._feed, list(self.batches(replicated))
         by_host = from_all_hosts(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
         # From [host, step, row] to the order of the data set, less the padding at its end.
         return jax.tree.map(

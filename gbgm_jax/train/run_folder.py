@@ -1,8 +1,6 @@
 """A run's folder: who may write to it, what it records, and whether a config may resume it."""
 
 import contextlib
-import csv
-import io
 import platform
 from collections.abc import Iterator
 from importlib import metadata
@@ -18,7 +16,7 @@ from gbgm_jax import masks
 from gbgm_jax.config import flatten, from_dict
 from gbgm_jax.data import Dataset
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.files import read_json, refuse_existing, write_atomically, write_json
+from gbgm_jax.files import read_csv, read_json, refuse_existing, write_csv, write_json
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
 
@@ -38,9 +36,13 @@ class RunFolder:
         self.path = Path(path)
         self.checkpoints = Checkpoints(self.path / _CHECKPOINTS)
 
+    @staticmethod
+    def is_one(path: str | Path) -> bool:
+        return Path(path, _RECORD).is_file()
+
     def record(self) -> dict[str, Any]:
         """The format version, class names, data fingerprint and library versions."""
-        require((self.path / _RECORD).is_file(), f"{self.path} is not a run folder")
+        require(self.is_one(self.path), f"{self.path} is not a run folder")
         record = read_json(self.path / _RECORD)
         require("format_version" in record, f"{self.path} holds another program's {_RECORD}")
         require(
@@ -63,14 +65,11 @@ class RunFolder:
         """The names of the evaluation images, if the run drew its own split."""
         if not (self.path / _SPLIT).exists():
             return None
-        with (self.path / _SPLIT).open(
-            encoding="utf-8", errors="surrogateescape", newline=""
-        ) as file:
-            return [row["path"] for row in csv.DictReader(file) if row["split"] == "val"]
+        return [path for path, split in read_csv(self.path / _SPLIT) if split == "val"]
 
     def check(self, config: ConfigDict, dataset: Dataset) -> None:
         """Refuses a folder that holds another program's files, or another run's progress."""
-        if not (self.path / _RECORD).exists():
+        if not self.is_one(self.path):
             refuse_existing(self.path, (_CONFIG, _RESULT, _SPLIT, METRICS, _CHECKPOINTS))
             return
         record = self.record()
@@ -117,12 +116,9 @@ class RunFolder:
         if not dataset.drawn_split:
             (self.path / _SPLIT).unlink(missing_ok=True)
             return
-        table = io.StringIO()
-        writer = csv.writer(table)
-        writer.writerow(("path", "split"))
-        for split, source in (("train", dataset.train), ("val", dataset.eval)):
-            writer.writerows((source.name(index), split) for index in range(len(source)))
-        write_atomically(self.path / _SPLIT, table.getvalue().encode(errors="surrogateescape"))
+        splits = (("train", dataset.train), ("val", dataset.eval))
+        rows = ((source.name(i), split) for split, source in splits for i in range(len(source)))
+        write_csv(self.path / _SPLIT, ("path", "split"), rows)
 
 
 def _settings(config: ConfigDict) -> dict[str, Any]:

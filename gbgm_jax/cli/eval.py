@@ -1,0 +1,48 @@
+"""`gbgm eval`."""
+
+import copy
+from argparse import Namespace
+from pathlib import Path
+
+from gbgm_jax.analysis.scores import REPORT_FILES, write_report
+from gbgm_jax.cli.options import evaluator, format_scores, trained_model
+from gbgm_jax.data.evaluation import open_evaluation
+from gbgm_jax.errors import require
+from gbgm_jax.files import claim_folder
+
+_DATA_KEYS = (
+    "data.source",
+    "data.tfds_dir",
+    "data.eval_split",
+    "data.eval_limit",
+    "data.skip_unreadable",
+)
+
+
+def run(arguments: Namespace) -> None:
+    trained = trained_model(arguments, _DATA_KEYS)
+    data = copy.deepcopy(trained.config.data)
+    held_out = trained.run and trained.run.held_out()
+    if held_out and "data.eval_limit" not in arguments.overrides:
+        data.eval_limit = 0  # The saved split is already limited.
+    require(
+        trained.run or "data.source" in arguments.overrides,
+        "say which images to score, with --config.data.source=DIR",
+    )
+    source = open_evaluation(
+        data, trained.class_names, by_name=trained.named, held_out=held_out or ()
+    )
+    folder = arguments.out or (trained.run.path if trained.run else Path()) / _name(arguments)
+    claim_folder(folder, "eval", REPORT_FILES)
+    score, variables = evaluator(trained, source)
+    statistics = score(variables)
+    scores = trained.task.summarise(statistics)
+    summary = {"step": trained.step, "source": data.source, "metrics": scores}
+    write_report(folder, summary, statistics, source, trained.class_names)
+    print(f"{folder}: {format_scores(scores)}")
+
+
+def _name(arguments: Namespace) -> str:
+    """Other data get a folder of their own, so that the run's own report stays."""
+    changes = (arguments.overrides.get(key) for key in ("data.source", "data.eval_split"))
+    return "-".join(["eval", *(Path(text.replace(":", "-")).stem for text in changes if text)])

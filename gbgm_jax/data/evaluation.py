@@ -1,0 +1,79 @@
+"""The images on which a trained model is scored."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from gbgm_jax.data.datasets import is_tfds, limited, open_dataset, readable
+from gbgm_jax.data.folders import list_classes, list_evaluation, split_folders
+from gbgm_jax.data.listing import Listing, Splitting
+from gbgm_jax.data.sources import Source
+from gbgm_jax.data.tables import list_table
+from gbgm_jax.errors import require
+
+
+def open_evaluation(
+    config: ConfigDict, class_names: Sequence[str], *, by_name: bool, held_out: Sequence[str] = ()
+) -> Source:
+    """The evaluation split of `config.source`, or all of its images if it has none.
+
+    Args:
+        config: The `data` section.
+        class_names: The model's classes.
+        by_name: Match the data's classes to the model's by name. Otherwise they are matched in
+            sorted order, and there must be as many.
+        held_out: The images that the model's run drew for evaluation. Where the data have no
+            split of their own and hold these images, only they are scored.
+    """
+    require(config.source, "say where the images are, with --config.data.source=DIR")
+    if config.source == "sample" or is_tfds(config.source):
+        dataset = open_dataset(config)
+        same = list(dataset.class_names) == list(class_names)
+        require(
+            same or (not by_name and len(dataset.class_names) == len(class_names)),
+            f"{config.source} has other classes than the model",
+        )
+        return dataset.eval
+    root, listing, is_split = _list(Path(config.source).expanduser(), Splitting(config.eval_split))
+    if not is_split and held_out:
+        listing = _held_out_part(listing, set(held_out), root)
+    if not by_name:
+        found = sorted(set(listing.classes))
+        require(
+            len(found) == len(class_names),
+            f"{root} has {len(found)} classes, and the model has {len(class_names)} others",
+        )
+        class_names = found
+    source = limited(listing.source(str(root), class_names), config.eval_limit, config.split_seed)
+    return readable(source, config.workers)[0] if config.skip_unreadable else source
+
+
+def _list(path: Path, splitting: Splitting) -> tuple[Path, Listing, bool]:
+    """The root of the paths, the images, and whether they are an evaluation split."""
+    require(path.exists(), f"data.source {path} does not exist")
+    if not path.is_dir():
+        listings = list_table(path)
+        require(listings, f"{path} lists no images")
+        chosen = splitting.choose(list(listings), str(path))
+        return path.parent, listings[chosen or "train"], chosen is not None
+    root, splits = split_folders(path)
+    if chosen := splitting.choose(list(splits), str(root)):
+        return root, list_evaluation(root, splits[chosen]), True
+    return root, list_classes(root, splits.get("train", "")), False
+
+
+def _held_out_part(listing: Listing, held_out: set[str], root: Path) -> Listing:
+    present = np.flatnonzero([path in held_out for path in listing.paths])
+    if not len(present):
+        return listing
+    # Scoring all images of what looks like the training folder would count the training images.
+    require(
+        len(present) == len(held_out),
+        f"{root} has only {len(present)} of the {len(held_out)} images that the run held out; "
+        "to score it as new data, put its classes in a folder named test/",
+    )
+    paths, classes = ([column[i] for i in present] for column in (listing.paths, listing.classes))
+    return dataclasses.replace(listing, paths=paths, classes=classes)

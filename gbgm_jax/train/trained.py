@@ -1,0 +1,66 @@
+"""A trained model, from a run folder, an export or pretrained weights."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+from ml_collections import ConfigDict
+
+from gbgm_jax import models
+from gbgm_jax.config import base_config, from_dict, override
+from gbgm_jax.errors import require
+from gbgm_jax.models.classifier import Variables
+from gbgm_jax.models.weights import load_tensors, read_tensors
+from gbgm_jax.progress import say
+from gbgm_jax.tasks import Classification
+from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.train.run_folder import RunFolder
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trained:
+    config: ConfigDict
+    class_names: Sequence[str]
+    task: Classification
+    variables: Variables
+    run: RunFolder | None = None
+    step: int | None = None
+    named: bool = True  # Whether the class names are those of a data set's folders or table.
+
+
+def load_run(workdir: str | Path) -> Trained:
+    """The newest weights of a run: their moving average, if the run keeps one."""
+    run = RunFolder(workdir)
+    config, class_names = run.config(), run.record()["class_names"]
+    saved = run.checkpoints.restore()
+    require(saved, f"{workdir} has no checkpoint yet")
+    assert saved is not None
+    step, result = int(saved["step"]), run.result()
+    if result is None:
+        say(f"{workdir} is not finished; using step {step}")
+    else:
+        require(result["step"] == step, f"the last checkpoint of {workdir} is missing or damaged")
+    variables = saved.get("average", saved["variables"])
+    return Trained(
+        config, class_names, Classification.build(config, class_names), variables, run, step
+    )
+
+
+def load_weights(source: str) -> Trained:
+    """An export, or pretrained weights. Classes without names are known by their numbers."""
+    card = models.read_card(source)
+    require(card.name, f"{source} is neither a run folder nor weights with a config.json")
+    if card.run_config:
+        config = from_dict(card.run_config)
+    else:
+        settings = {"model.name": "", "model.pretrained": source, "data.source": ""}
+        config = resolve_config(override(base_config(), settings))
+    class_names = card.class_names or [str(number) for number in range(card.num_classes or 0)]
+    task = Classification.build(config, class_names)
+    variables = load_tensors(task.model, read_tensors(source), source, jax.random.key(0))
+    return Trained(config, class_names, task, variables, named=card.run_config is not None)
+
+
+def load_trained(source: str | Path) -> Trained:
+    return load_run(source) if RunFolder.is_one(source) else load_weights(str(source))

@@ -1,0 +1,51 @@
+import jax
+import numpy as np
+import pytest
+
+from gbgm_jax.config import flatten, from_dict, load_config
+from gbgm_jax.config.loading import bundled_configs
+from gbgm_jax.data import open_dataset
+from gbgm_jax.errors import InputError
+from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.train.trainer import Trainer
+
+
+@pytest.mark.parametrize("spec", [*bundled_configs(), "cifar10_resnet:1202"])
+def test_every_config_traces_its_training_step(spec):
+    offline = {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
+    config = resolve_config(load_config(spec, offline))
+    trainer = Trainer(config, open_dataset(config.data))
+    size, state = config.train.batch_size, trainer.abstract_state()
+    example = trainer.train_examples.make(0, None)
+    batch = {key: jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for key, a in example.items()}
+    with_axis = jax.make_jaxpr(trainer.step, axis_env=[("devices", 1)], return_shape=True)
+    _, (after, metrics) = with_axis(state, batch, np.arange(size))
+    assert jax.tree.map(np.shape, after) == jax.tree.map(np.shape, state)
+    assert metrics["loss"].shape == ()
+
+
+@pytest.mark.parametrize("name", bundled_configs())
+def test_a_configs_docstring_gives_its_command(name):
+    docstring = bundled_configs()[name].read_text().split('"""')[1]
+    assert f"--config=configs/{name}.py" in docstring
+
+
+def test_text_is_parsed_as_each_keys_type():
+    texts = {
+        "train.learning_rate": "1e-3",
+        "train.epochs": "3",
+        "augment.flip": "FALSE",
+        "mask.gridmask.period": "(4,8)",
+        "mask.gbgm.block_size": "8",
+        "data.mean": "None",
+        "data.source": "2024",
+    }
+    config = load_config("quickstart", texts)
+    assert [config[key] for key in texts] == [0.001, 3.0, False, (4, 8), 8, None, "2024"]
+    assert flatten(from_dict(config.to_dict()).to_dict()) == flatten(config.to_dict())
+
+
+def test_without_imagenet_the_message_says_how_to_point_at_it(tmp_path):
+    config = load_config("imagenet_swin", {"data.tfds_dir": str(tmp_path)})
+    with pytest.raises(InputError, match=r"ImageNet.*--config.data.source=DIR"):
+        open_dataset(config.data)
