@@ -45,6 +45,12 @@ def noise(height, width):
     return (images + np.array([-0.5, 0.5])[:, None, None, None]).astype(np.float32)
 
 
+def calibrate(norm, inputs):
+    """Keeps activations near 1 at any depth. Variances near zero would magnify rounding."""
+    norm.running_mean = inputs[0].mean((0, 2, 3))
+    norm.running_var = inputs[0].var((0, 2, 3)) + 0.1
+
+
 def randomised(name, images, **options):
     """A timm model with no zero or trivial tensor, and statistics that suit `images`."""
     torch.manual_seed(0)
@@ -53,13 +59,11 @@ def randomised(name, images, **options):
         for key, parameter in reference.named_parameters():
             if parameter.ndim == 1 or "bias_table" in key:
                 parameter += 0.1 * torch.randn_like(parameter)
-        for module in reference.modules():
-            if isinstance(module, torch.nn.BatchNorm2d):
-                module.momentum = 1.0
-        reference.train()(torch.from_numpy(images).permute(0, 3, 1, 2))
-        for key, buffer in reference.named_buffers():
-            if key.endswith("running_var"):
-                buffer += 0.1  # Two images give variances near zero, which magnify rounding.
+        norms = [m for m in reference.modules() if isinstance(m, torch.nn.BatchNorm2d)]
+        hooks = [norm.register_forward_pre_hook(calibrate) for norm in norms]
+    theirs(reference, images)
+    for hook in hooks:
+        hook.remove()
     return reference
 
 

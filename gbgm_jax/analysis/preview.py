@@ -1,4 +1,4 @@
-"""What the masks do to a set of images (GBGM's Figures 1, 3 and 4)."""
+"""What the masks do to a set of images (GBGM's Figures 1, 3 and 4; MaskAnyNet's 3)."""
 
 import functools
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from gbgm_jax.analysis.figures import heat_map, picture_table
 from gbgm_jax.augment.pipeline import takes_valid
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.loader import shuffled_indices, stack
+from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks import Classification, builders
 from gbgm_jax.train.step import training_inputs
@@ -35,7 +36,9 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
     )
     # At full progress, so that a mask whose probability rises from zero can be seen.
     inputs = jax.jit(functools.partial(training_inputs, task))(config.seed, 0, batch, rows, 1.0)
-    seen = {"training input": np.asarray(task.normalisation.undo(inputs["image"]))}
+    labels = {"image": "training input", "reuse": "reuse input"}
+    undo = task.normalisation.undo
+    seen = {label: np.asarray(undo(inputs[key])) for key, label in labels.items() if key in inputs}
     names = [dataset.class_names[label] for label in batch["label"]]
     return preview_images(
         config, np.asarray(inputs["unmasked"]), names, methods, seen, inputs["valid"]
@@ -67,12 +70,16 @@ def preview_images(
     }
     normalisation = builders.build_normalisation(config)
     for name in methods:
-        function = builders.mask_function(config.mask, name)
-        keep = (
-            function(key, images, valid=valid) if takes_valid(function) else function(key, images)
-        )
+        reused = None
+        if name in STRATEGIES:
+            keep, reused = builders.reuse_function(config)(key, images, strategy=name)
+        else:
+            function = builders.mask_function(config.mask, name)
+            keep = function(key, images, **{"valid": valid} if takes_valid(function) else {})
         masked = normalisation.undo(normalisation.masked(key, images, keep, config.mask.fill))
         rows[f"{name}\n{1 - float(keep.mean()):.0%} removed"] = list(np.asarray(masked))
+        if reused is not None:
+            rows[f"{name}\nreuse image"] = list(np.asarray(reused))
     return picture_table(rows, {"image": names})
 
 

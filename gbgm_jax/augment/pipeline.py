@@ -84,6 +84,20 @@ class Masking:
 
 
 @dataclasses.dataclass(frozen=True)
+class Reusing:
+    """MaskAnyNet's mask, used with probability `prob`. Otherwise the reuse image is the image."""
+
+    function: Callable[..., tuple[jax.Array, jax.Array]]
+    prob: float
+
+    def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array]:
+        chance_key, mask_key = jax.random.split(key)
+        keep, reused = self.function(mask_key, image)
+        clean = jax.random.uniform(chance_key) >= self.prob
+        return keep | clean, jnp.where(clean, image, reused)
+
+
+@dataclasses.dataclass(frozen=True)
 class Normalisation:
     """Between uint8 pixels and the network's inputs. `mean` and `std` are on a scale of 0 to 1."""
 

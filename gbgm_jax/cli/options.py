@@ -9,8 +9,10 @@ from ml_collections import ConfigDict
 from gbgm_jax.config import check_config, flatten, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
 from gbgm_jax.data import Source
+from gbgm_jax.data.folders import image_paths
 from gbgm_jax.errors import require
 from gbgm_jax.models.classifier import Variables
+from gbgm_jax.progress import say
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
 from gbgm_jax.train.trained import Trained, load_trained
@@ -50,8 +52,17 @@ def evaluator(trained: Trained, source: Source) -> tuple[Evaluator, Variables]:
     devices = Devices.first(config.train.devices)
     batch_size = max(1, config.train.batch_size // config.train.accumulate)
     examples = trained.task.examples_of(source)
-    score = Evaluator(trained.task, examples, devices, batch_size, workers=config.data.workers)
+    score = Evaluator(
+        trained.task.statistics, examples, devices, batch_size, workers=config.data.workers
+    )
     return score, devices.replicate(trained.variables)
+
+
+def images_to_draw(arguments: Namespace) -> list[str]:
+    paths = image_paths(arguments.paths)
+    if len(paths) > arguments.count:
+        say(f"drawing the first {arguments.count} of {len(paths):,} images; see --count")
+    return paths[: arguments.count]
 
 
 def format_scores(scores: dict[str, float]) -> str:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,9 +20,9 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see {self.prog} --help")
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+def _count(most: int, text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= most:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {most}")
     return int(text)
 
 
@@ -59,8 +60,24 @@ def _build() -> argparse.ArgumentParser:
     preview = command("preview", "draw the masks", "draw in this folder, unless --out is given")
     preview.add_argument("paths", nargs="*", type=Path, help="default: the config's first batch")
     preview.add_argument("--out", type=Path, help="default preview.png")
-    preview.add_argument("--count", type=_count, default=8, help="most images to draw; default 8")
-    preview.add_argument("--methods", help="masks to show, separated by commas; default all")
+    preview.add_argument("--methods", help="masks or reuse strategies, with commas; default all")
+
+    explain = model_command("explain", "draw Grad-CAM and feature maps")
+    explain.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")
+    explain.add_argument("--against", help="a second run, export or Hugging Face id")
+    explain.add_argument("--target", help="the class to explain; default the predicted one")
+    explain.add_argument("--out", type=Path, help="a folder; default the run's, or this one")
+    for drawing in (preview, explain):
+        drawing.add_argument(
+            "--count", type=partial(_count, 64), default=8, help="most images; default 8"
+        )
+
+    analyze = model_command("analyze", "measure the entropy and similarity of reuse images")
+    analyze.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")
+    analyze.add_argument(
+        "--count", type=partial(_count, 10**6), default=1000, help="most images; default 1000"
+    )
+    analyze.add_argument("--out", type=Path, help="a folder for the table and each image's values")
     return parser
 
 

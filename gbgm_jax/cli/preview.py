@@ -8,28 +8,27 @@ import numpy as np
 from gbgm_jax import masks
 from gbgm_jax.analysis.figures import check_destination, save_figure
 from gbgm_jax.analysis.preview import preview_batch, preview_images
-from gbgm_jax.cli.options import required_config
+from gbgm_jax.cli.options import images_to_draw, required_config
 from gbgm_jax.config import base_config, override
-from gbgm_jax.data.folders import image_paths
-from gbgm_jax.errors import require
 from gbgm_jax.tasks.builders import build_resizer
 from gbgm_jax.tasks.resolving import resolve_config
-
-_MOST_IMAGES = 64
 
 
 def run(arguments: Namespace) -> None:
     out = arguments.out or (arguments.workdir or Path()) / "preview.png"
     check_destination(out)
-    require(arguments.count <= _MOST_IMAGES, f"--count can be at most {_MOST_IMAGES}")
     if arguments.paths and not arguments.config:
         config = resolve_config(override(base_config(), arguments.overrides))
     else:
         config = resolve_config(required_config(arguments))
-    names = arguments.methods.split(",") if arguments.methods else [*masks.MASKS, config.mask.name]
+    names = (
+        arguments.methods.split(",")
+        if arguments.methods
+        else [*masks.MASKS, config.mask.name, "patch", "grid", "random"]
+    )
     methods = [name for name in dict.fromkeys(names) if name != "none"]
     if arguments.paths:
-        paths = image_paths(arguments.paths)[: arguments.count]
+        paths = images_to_draw(arguments)
         images = np.stack([build_resizer(config).load(path) for path in paths])
         figure = preview_images(config, images, [Path(path).name for path in paths], methods)
     else:

@@ -64,6 +64,12 @@ def base_config() -> ConfigDict:
     model.drop_path = 0.0
     model.remat = False
     model.frozen_stages = 0
+    model.maskanynet = maskanynet = _options_of(masks.reuse)
+    maskanynet.enabled = False
+    maskanynet.prob = 0.5
+    maskanynet.fusion = "features"
+    maskanynet.cut = 1
+    maskanynet.ffa_depth = 3
 
     config.train = train = ConfigDict()
     train.epochs = 10.0

@@ -12,11 +12,18 @@ _CHOICES = {
     "augment.padding_mode": ("reflect", "zeros"),
     "augment.policy": ("none", *POLICIES),
     "mask.fill": FILLS,
+    "model.maskanynet.fusion": ("features", "image", "decision", "none"),
     "train.dtype": ("auto", "float32", "bfloat16"),
     "train.optimizer": ("sgd", "adamw"),
     "train.schedule": ("cosine", "polynomial"),
 }
-_FRACTIONS = ("mask.prob", "mask.ramp", "augment.jitter", "train.layer_decay")
+_FRACTIONS = (
+    "mask.prob",
+    "mask.ramp",
+    "model.maskanynet.prob",
+    "augment.jitter",
+    "train.layer_decay",
+)
 _BELOW_ONE = (
     *("data.val_fraction", "model.dropout", "model.drop_path"),
     *("train.momentum", "train.ema_decay", "train.label_smoothing"),

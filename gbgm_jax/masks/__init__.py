@@ -12,6 +12,7 @@ from gbgm_jax.masks.baselines import cutout, fencemask, gridmask, hide_and_seek,
 from gbgm_jax.masks.fill import apply
 from gbgm_jax.masks.granular import gbgm, gbgm_stochastic, random_blocks
 from gbgm_jax.masks.scores import block_scores, granular_balls
+from gbgm_jax.masks.stitching import reuse, stitch
 
 MASKS: dict[str, Callable[..., jax.Array]] = {
     "gbgm": gbgm,
@@ -37,4 +38,6 @@ __all__ = [
     "hide_and_seek",
     "random_blocks",
     "random_erasing",
+    "reuse",
+    "stitch",
 ]

@@ -85,12 +85,17 @@ class Backbone(nn.Module):
     @nn.nowrap
     def depths(self) -> dict[str, int]:
         """The stage of each block that pretrained weights would fill, in order."""
-        return {name: i for i, stage in enumerate(self.stages()) for name in stage.blocks}
+        return {name: i for i, stage in enumerate(self.plain().stages()) for name in stage.blocks}
 
     @nn.nowrap
     def fit(self, name: str, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Adapts a pretrained tensor that was made for another image size, if the family can."""
         return weights
+
+    @nn.nowrap
+    def plain(self) -> "Backbone":
+        """The backbone inside any wrapper."""
+        return self
 
     @nn.compact
     def __call__(

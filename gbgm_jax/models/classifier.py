@@ -24,10 +24,15 @@ class Classifier(nn.Module):
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> jax.Array:
         """Takes normalised NHWC images, and returns float32 logits."""
-        features = self.backbone(images, train=train, reuse=reuse)[-1]
-        if features.prefix is None:
-            pooled = features.grid.mean((1, 2), dtype=jnp.float32)
-        else:
-            pooled = features.prefix[:, 0].astype(jnp.float32)
+        pooled = self.features(images, train=train, reuse=reuse)
         pooled = nn.Dropout(self.dropout)(pooled, deterministic=not train)
         return dense(pooled, self.num_classes, name="head")
+
+    def features(
+        self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
+    ) -> jax.Array:
+        """What the head sees, as `[N, C]` float32."""
+        features = self.backbone(images, train=train, reuse=reuse)[-1]
+        if features.prefix is None:
+            return features.grid.mean((1, 2), dtype=jnp.float32)
+        return features.prefix[:, 0].astype(jnp.float32)

@@ -16,7 +16,7 @@ from gbgm_jax.models.vit import ViT
 def export(folder: Path, model: Classifier, variables: Variables, card: Card) -> None:
     inputs = card.preprocessing
     architecture, arguments = TIMM_VARIANTS.get(card.name, (card.name, {}))
-    if isinstance(model.backbone, ViT | Swin):
+    if isinstance(model.backbone.plain(), ViT | Swin):
         arguments = arguments | {"img_size": inputs.image_size}
     squash = inputs.resize == "squash"
     description = {
@@ -30,7 +30,7 @@ def export(folder: Path, model: Classifier, variables: Variables, card: Card) ->
             "interpolation": inputs.interpolation,
             "mean": inputs.mean,
             "std": inputs.std,
-            "classifier": model.backbone.head_name,
+            "classifier": model.backbone.plain().head_name,
         },
         "label_names": card.class_names,
         "gbgm_jax": {

@@ -9,6 +9,7 @@ from gbgm_jax.models.backbone import Backbone
 from gbgm_jax.models.cifar_resnet import CifarResNet
 from gbgm_jax.models.classifier import Classifier
 from gbgm_jax.models.efficientnet import V2_S, EfficientNet
+from gbgm_jax.models.maskanynet import DecisionFusion, MaskAnyNet, TwoBranchClassifier
 from gbgm_jax.models.resnet import ResNet
 from gbgm_jax.models.swin import Swin
 from gbgm_jax.models.vit import ViT
@@ -54,10 +55,33 @@ TIMM_VARIANTS: dict[str, tuple[str, dict[str, int]]] = {
 }
 
 
+FUSIONS = ("features", "image", "decision")
+
+
 def create(
-    name: str, num_classes: int = 1000, *, dropout: float = 0.0, **options: Any
+    name: str,
+    num_classes: int = 1000,
+    *,
+    dropout: float = 0.0,
+    maskanynet: bool = False,
+    fusion: str = "features",
+    cut: int = 1,
+    ffa_depth: int = 3,
+    **options: Any,
 ) -> Classifier:
-    """A classifier without weights. `options` go to the backbone, such as `drop_path`."""
+    """A classifier without weights. `options` go to the backbone, such as `drop_path`.
+
+    With `maskanynet`, the two branches meet at the `image`, at the `features` after `cut` stages,
+    or at the `decision`.
+    """
     require_choice("model", name, BACKBONES)
     require_positive("num_classes", num_classes)
-    return Classifier(BACKBONES[name](**options), num_classes, dropout)
+    backbone = BACKBONES[name](**options)
+    if not maskanynet:
+        return Classifier(backbone, num_classes, dropout)
+    require_choice("fusion", fusion, FUSIONS)
+    if fusion == "decision":
+        return DecisionFusion(backbone, num_classes, dropout)
+    shared = {key: getattr(backbone, key) for key in ("image_size", "remat", "frozen_stages")}
+    wrapped = MaskAnyNet(backbone, 0 if fusion == "image" else cut, ffa_depth, **shared)
+    return TwoBranchClassifier(wrapped, num_classes, dropout)

@@ -39,7 +39,7 @@ def tensor_name(model: Classifier, path: Path) -> str:
     """`("params", "backbone", "layer1.0", "bn1", "scale")` is `layer1.0.bn1.weight`."""
     _, *scopes, leaf = path
     if scopes[-1] == "head":
-        scopes[-1] = model.backbone.head_name
+        scopes[-1] = model.backbone.plain().head_name
     return ".".join(p for p in (*scopes, _LEAVES.get(leaf, leaf)) if p not in _UNNAMED_SCOPES)
 
 
@@ -79,7 +79,9 @@ def from_tensors(
         array = tensors[name].astype(np.float32, copy=False)
         if array.ndim == len(shape):
             array = array.transpose(np.argsort(_torch_axes(path, array.ndim)))
-            array = array if array.shape == shape else model.backbone.fit(name, array, shape)
+            array = (
+                array if array.shape == shape else model.backbone.plain().fit(name, array, shape)
+            )
         require(
             array.shape == shape,
             f"{source} does not fit the model: {name} has the shape {tensors[name].shape}",

@@ -11,6 +11,7 @@ from flax import traverse_util
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.cards import WEIGHTS, Card, locate, read_card
 from gbgm_jax.models.classifier import Classifier, Variables
+from gbgm_jax.models.maskanynet import FUSION, REUSE, plain_path
 from gbgm_jax.models.registry import create
 from gbgm_jax.models.tensors import Tensors, from_tensors, from_transformers_vit, tensor_name
 
@@ -71,13 +72,16 @@ def load_tensors(
         return traverse_util.flatten_dict(model.init(key, np.zeros((1, side, side, 3), np.float32)))
 
     shapes = jax.eval_shape(initial, key)
-    head = model.backbone.head_name
+    head = model.backbone.plain().head_name
     new_head = new_head or len(tensors.get(f"{head}.weight", ())) != model.num_classes
-    fresh = {path for path in shapes if new_head and path[-2] == "head"}
-    if new_head:
-        heads = {tensor_name(model, path) for path in fresh}
-        tensors = {name: tensor for name, tensor in tensors.items() if name not in heads}
-    wanted = {p: (tensor_name(model, p), a.shape) for p, a in shapes.items() if p not in fresh}
+    # A plain model's weights fill both of MaskAnyNet's branches, and leave its fusion to `key`.
+    grafting = not any({REUSE, FUSION} & set(name.split(".")) for name in tensors)
+    names = {p: tensor_name(model, plain_path(p) if grafting else p) for p in shapes}
+    heads = {path for path in shapes if new_head and path[-2] == "head"}
+    fresh = heads | {path for path in shapes if grafting and FUSION in path}
+    replaced = {names[path] for path in heads}
+    tensors = {name: tensor for name, tensor in tensors.items() if name not in replaced}
+    wanted = {p: (names[p], a.shape) for p, a in shapes.items() if p not in fresh}
     arrays: dict[tuple[str, ...], Any] = jax.device_put(
         from_tensors(model, tensors, wanted, source)
     )

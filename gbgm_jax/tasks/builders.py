@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ import jax
 from ml_collections import ConfigDict
 
 from gbgm_jax import masks, models
-from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation
+from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation, Reusing
 from gbgm_jax.data import Resizer
 from gbgm_jax.errors import InputError, require, require_choice
 
@@ -51,6 +52,18 @@ def build_masking(config: ConfigDict) -> Masking | None:
     )
 
 
+def reuse_function(config: ConfigDict) -> Callable[..., tuple[jax.Array, jax.Array]]:
+    """`masks.reuse` with its options from `model.maskanynet`."""
+    accepted = inspect.signature(masks.reuse).parameters
+    options = {key: value for key, value in config.model.maskanynet.items() if key in accepted}
+    return functools.partial(masks.reuse, **options)
+
+
+def build_reusing(config: ConfigDict) -> Reusing | None:
+    settings = config.model.maskanynet
+    return Reusing(reuse_function(config), settings.prob) if settings.enabled else None
+
+
 def _or_default(value: Any, default: Any) -> Any:
     return default if value is None else value
 
@@ -62,6 +75,9 @@ def model_options(config: ConfigDict) -> dict[str, Any]:
     if model.norm_epsilon is not None:
         require(model.name.startswith("vit_"), "model.norm_epsilon applies only to ViTs")
         options["norm_epsilon"] = model.norm_epsilon
+    if model.maskanynet.enabled and model.maskanynet.fusion != "none":
+        options["maskanynet"] = True
+        options |= {key: model.maskanynet[key] for key in ("fusion", "cut", "ffa_depth")}
     return options
 
 

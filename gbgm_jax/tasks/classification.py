@@ -12,7 +12,7 @@ import optax
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
-from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation
+from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation, Reusing
 from gbgm_jax.data import Dataset, Resizer, Source
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.errors import InputError
@@ -31,6 +31,7 @@ class Classification:
     normalisation: Normalisation
     augmentation: Augmentation
     masking: Masking | None
+    reusing: Reusing | None
     fill: str
     dtype: str
     label_smoothing: float
@@ -47,6 +48,7 @@ class Classification:
             normalisation=builders.build_normalisation(config),
             augmentation=builders.build_augmentation(config),
             masking=builders.build_masking(config.mask),
+            reusing=builders.build_reusing(config),
             fill=config.mask.fill,
             dtype=config.train.dtype,
             label_smoothing=config.train.label_smoothing,
@@ -106,12 +108,17 @@ class Classification:
     def augment(
         self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
     ) -> Batch:
-        draw_key, fill_key = (jax.random.fold_in(mask_key, part) for part in range(2))
+        draw_key, fill_key, reuse_key = (jax.random.fold_in(mask_key, part) for part in range(3))
         image, valid = self.augmentation(augment_key, example["image"])
         keep = jnp.ones(image.shape[:2], bool)
         if self.masking:
             keep = self.masking(draw_key, image, valid, progress)
-        return {
+        second = {}
+        if self.reusing:
+            not_reused, reused = self.reusing(reuse_key, image)
+            keep &= not_reused
+            second["reuse"] = self.normalisation(reused)
+        return second | {
             "image": self.normalisation.masked(fill_key, image, keep, self.fill),
             "label": example["label"],
             "masked_fraction": 1 - keep.mean(),
@@ -129,6 +136,7 @@ class Classification:
             variables,
             self.network_inputs(inputs["image"]),
             train=True,
+            reuse=self.network_inputs(inputs["reuse"]) if self.reusing else None,
             rngs={"dropout": dropout_key},
             mutable=[collection for collection in variables if collection != "params"],
         )

@@ -1,6 +1,6 @@
-"""Runs a task's statistics over a split, counting each example once."""
+"""Runs a function of a batch over a split, counting each example once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.models.classifier import Variables
 from gbgm_jax.progress import progress_bar
-from gbgm_jax.tasks import Task
 from gbgm_jax.train.devices import Devices, from_all_hosts, is_lead_host
 from gbgm_jax.train.feed import Feed
 
@@ -16,7 +15,7 @@ from gbgm_jax.train.feed import Feed
 class Evaluator:
     def __init__(
         self,
-        task: Task,
+        statistics: Callable[[Variables, Batch], Batch],
         examples: Examples,
         devices: Devices,
         batch_size: int,
@@ -32,7 +31,7 @@ class Evaluator:
             workers=workers,
             resident_bytes=resident_bytes,
         )
-        self._statistics = devices.map(task.statistics)
+        self._statistics = devices.map(statistics)
 
     def batches(self, replicated: Variables) -> Iterator[Batch]:
         """The statistics of this host's share of each batch, padding included."""

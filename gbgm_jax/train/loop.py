@@ -82,8 +82,9 @@ class _Loop:
     def announce(self, images: int, classes: int) -> None:
         if is_lead_host():
             resumed = f", resuming at {self.step:,}" if self.step else ""
+            wrapped = " with MaskAnyNet" if self.config.model.maskanynet.enabled else ""
             say(
-                f"{self.config.model.name} ({self.parameters:,} parameters), mask "
+                f"{self.config.model.name}{wrapped} ({self.parameters:,} parameters), mask "
                 f"{self.config.mask.name}, {images:,} images in {classes} classes, "
                 f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind}, "
                 f"{self.trainer.steps:,} steps{resumed}"

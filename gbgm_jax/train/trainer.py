@@ -47,7 +47,9 @@ class Trainer:
         loading = {"workers": config.data.workers, "resident_bytes": config.data.resident_mb << 20}
         self.feed = Feed(self.train_examples, self.devices, train.batch_size, **loading)
         eval_batch = train.batch_size // train.accumulate
-        self.evaluator = Evaluator(self.task, eval_examples, self.devices, eval_batch, **loading)
+        self.evaluator = Evaluator(
+            self.task.statistics, eval_examples, self.devices, eval_batch, **loading
+        )
         # Tracing raises any error in a mask's options now, before weights are made or fetched.
         key = jax.eval_shape(jax.random.key, 0)
         jax.eval_shape(self.task.augment, key, key, self.train_examples.make(0, None), 0.0)

@@ -6,11 +6,21 @@ from gbgm_jax.config import flatten, from_dict, load_config
 from gbgm_jax.config.loading import bundled_configs
 from gbgm_jax.data import open_dataset
 from gbgm_jax.errors import InputError
+from gbgm_jax.models import MaskAnyNet
+from gbgm_jax.tasks.builders import build_classifier
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.trainer import Trainer
 
 
-@pytest.mark.parametrize("spec", [*bundled_configs(), "cifar10_resnet:1202"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *bundled_configs(),
+        "cifar10_resnet:1202",
+        "maskanynet:vit,tiny_imagenet",
+        "maskanynet:swin,cifar100,224",
+    ],
+)
 def test_every_config_traces_its_training_step(spec):
     offline = {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
     config = resolve_config(load_config(spec, offline))
@@ -28,6 +38,15 @@ def test_every_config_traces_its_training_step(spec):
 def test_a_configs_docstring_gives_its_command(name):
     docstring = bundled_configs()[name].read_text().split('"""')[1]
     assert f"--config=configs/{name}.py" in docstring
+
+
+@pytest.mark.parametrize("network", ["resnet34", "efficientnetv2", "vit", "swin"])
+@pytest.mark.parametrize("data", ["cifar10", "cifar100", "tiny_imagenet", "imagenet"])
+def test_maskanynet_has_a_config_for_each_network_and_set(network, data):
+    config = resolve_config(load_config(f"maskanynet:{network},{data}"))
+    backbone = build_classifier(config, 10).backbone
+    assert isinstance(backbone, MaskAnyNet)
+    assert config.data.image_size // backbone.stages()[-1].stride >= 2
 
 
 def test_text_is_parsed_as_each_keys_type():

@@ -44,6 +44,8 @@ def test_stages_describe_their_outputs_and_parameters_are_as_published(name):
         assert features.grid.shape == (2, rows, cols, stage.channels)
         assert features.grid.dtype == jnp.bfloat16
     assert {leaf.dtype.name for leaf in jax.tree.leaves(variables)} == {"float32"}
+    wrapped = functools.partial(models.MaskAnyNet(backbone).init_with_output, train=False)
+    assert jax.eval_shape(wrapped, KEY, images)[0] == outputs
     if name in PARAMETERS:
         head = (backbone.stages()[-1].channels + 1) * (10 if name.startswith("cifar") else 1000)
         body = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))

@@ -56,7 +56,7 @@ def test_each_epoch_is_a_new_order_of_all_examples():
     assert (order.ravel() != shuffled_indices(1, 8, np.arange(24))).any()
 
 
-@pytest.mark.parametrize("method", [{"mask.name": "gridmask"}])
+@pytest.mark.parametrize("method", [{"mask.name": "gridmask"}, {"model.maskanynet.enabled": True}])
 def test_methods_share_weights_order_crops_and_flips(folder, method):
     plain, masked = (inputs_of(folder, range(4), m) for m in ({"mask.name": "none"}, method))
     for key in ("unmasked", "label"):

@@ -115,9 +115,16 @@ def test_layer_decay_slows_earlier_blocks(folder):
         chex.assert_trees_all_close(slowed["backbone"][block], expected, atol=2e-7)
 
 
-@pytest.mark.parametrize("maskanynet", [False])
+@pytest.mark.parametrize("maskanynet", [False, True])
 def test_frozen_stages_keep_their_weights_and_statistics(folder, maskanynet):
-    trainer = small_trainer(folder, {"model.frozen_stages": 1, "train.optimizer": "adamw"})
+    trainer = small_trainer(
+        folder,
+        {
+            "model.frozen_stages": 1,
+            "model.maskanynet.enabled": maskanynet,
+            "train.optimizer": "adamw",
+        },
+    )
     before, after = trainer.initial_state(0).variables, run(trainer, steps=2)[0].variables
     for collection in before:
         for block, old in before[collection]["backbone"].items():

@@ -1,0 +1,46 @@
+"""`gbgm analyze`."""
+
+from argparse import Namespace
+
+from gbgm_jax.analysis.information import COLUMNS, analyze, markdown_table
+from gbgm_jax.cli.options import trained_model
+from gbgm_jax.data.folders import image_paths
+from gbgm_jax.files import claim_folder, write_atomically, write_csv
+from gbgm_jax.masks.stitching import STRATEGIES
+from gbgm_jax.streams import Stream
+from gbgm_jax.tasks.builders import reuse_function
+
+_PAPERS_NETWORK = "timm/resnet101.tv_in1k"
+_TABLE, _PER_IMAGE = "analysis.md", "analysis.csv"
+_OPTIONS = ("ratio", "cell_size", "block_size", "upsample")
+_NOTE = (
+    "Means and standard errors over {count} images, at a ratio of {ratio}; entropies are in bits. "
+    "S = 1 - |cosine - 0.5| / 0.5 and F = (entropy difference + S) / 2 are our reconstruction of "
+    "the paper's Eq. 3 and 4. Feature network: {network}.\n"
+)
+
+
+def run(arguments: Namespace) -> None:
+    paths = image_paths(arguments.paths)
+    if not (arguments.weights or arguments.workdir or arguments.config):
+        arguments.weights = _PAPERS_NETWORK
+    network = trained_model(arguments, ["seed", *(f"model.maskanynet.{key}" for key in _OPTIONS)])
+    config = network.config
+    chosen = Stream.SUBSET.generator(config.seed).permutation(len(paths))[: arguments.count]
+    paths = [paths[index] for index in sorted(chosen)]
+    if arguments.out:
+        claim_folder(arguments.out, "analyze", (_TABLE, _PER_IMAGE))
+    values = analyze(network, paths, reuse_function(config))
+    note = _NOTE.format(
+        count=len(paths), ratio=config.model.maskanynet.ratio, network=config.model.name
+    )
+    text = f"{markdown_table(values)}\n{note}"
+    print(text, end="")
+    if arguments.out:
+        write_atomically(arguments.out / _TABLE, text.encode())
+        rows = (
+            (path, strategy, *(f"{values[name][index, place]:.6f}" for name in COLUMNS))
+            for index, path in enumerate(paths)
+            for place, strategy in enumerate(STRATEGIES)
+        )
+        write_csv(arguments.out / _PER_IMAGE, ("path", "strategy", *COLUMNS), rows)
