@@ -3,13 +3,12 @@
 These are functions, to be called inside a block. Each computes in the dtype of its input.
 """
 
-import itertools
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
+
+from gbgm_jax.models.convolution import convolve
 
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
 
@@ -38,6 +37,7 @@ def conv(
         kernel_dilation=dilation,
         use_bias=bias,
         kernel_init=init,
+        conv_general_dilated=convolve,
         dtype=x.dtype,
         name=name,
     )(x)
@@ -47,7 +47,6 @@ def depthwise_conv(
     x: jax.Array, size: int, stride: int, *, name: str, dilation: int = 1, same: bool = False
 ) -> jax.Array:
     channels = x.shape[-1]
-    on_cpu = jax.default_backend() == "cpu"
     return nn.Conv(
         channels,
         (size, size),
@@ -57,29 +56,10 @@ def depthwise_conv(
         feature_group_count=channels,
         use_bias=False,
         kernel_init=nn.initializers.variance_scaling(2.0, "fan_in", "normal"),
-        conv_general_dilated=_sum_of_shifts if on_cpu else None,
+        conv_general_dilated=convolve,
         dtype=x.dtype,
         name=name,
     )(x)
-
-
-def _sum_of_shifts(
-    x: jax.Array, kernel: jax.Array, strides: Any, padding: Any, rhs_dilation: Any, **_: Any
-) -> jax.Array:
-    """A depthwise convolution. On a CPU, XLA's own has a gradient that is several times slower."""
-    size, stride, dilation = len(kernel), strides[0], rhs_dilation[0]
-    reach = dilation * (size - 1)
-    if isinstance(padding, str):
-        padding = jax.lax.padtype_to_pads(x.shape[1:3], (reach + 1,) * 2, strides, padding)
-    x = jnp.pad(x, ((0, 0), *padding, (0, 0)))
-    height, width = x.shape[1] - reach, x.shape[2] - reach
-    total = jnp.zeros((), jnp.float32)
-    for row, col in itertools.product(range(size), repeat=2):
-        top, left = row * dilation, col * dilation
-        limits = (len(x), top + height, left + width, x.shape[3])
-        shifted = jax.lax.slice(x, (0, top, left, 0), limits, (1, stride, stride, 1))
-        total += shifted * kernel[row, col, 0]
-    return total.astype(x.dtype)
 
 
 def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple[int, int, int]:

@@ -112,8 +112,10 @@ class Step:
             model_state, totals = sums(model_state, inputs, dropout_key)
         else:
             zeros = optax.tree.zeros_like(jax.eval_shape(sums, model_state, inputs, dropout_key)[1])
+            # On a CPU, XLA runs a convolution's gradient about ten times slower inside a loop.
+            unroll = jax.default_backend() == "cpu"
             (model_state, totals), _ = jax.lax.scan(
-                add, (model_state, zeros), jnp.arange(self.accumulate)
+                add, (model_state, zeros), jnp.arange(self.accumulate), unroll=unroll
             )
         grads, weight, metrics = sum_over_devices(totals)
         grads, metrics = optax.tree.scale(1 / jnp.where(weight > 0, weight, 1), (grads, metrics))

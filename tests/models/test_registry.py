@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gbgm_jax import models
-from gbgm_jax.models import layers
+from gbgm_jax.models.convolution import convolve
 from gbgm_jax.models.transformer import attention_kernel
 from gbgm_jax.models.vit import resize_positions
 from tests.helpers import KEY, SMALL_FAMILIES, random_variables
@@ -95,16 +95,20 @@ def test_scanned_blocks_compute_what_unrolled_ones_do(monkeypatch):
     np.testing.assert_allclose(jax.jit(model.apply)(variables, images), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("groups", [1, 4])
 @pytest.mark.parametrize(
-    ("stride", "dilation", "side"), [(1, 1, 8), (2, 1, 8), (2, 1, 9), (1, 2, 9)]
+    ("stride", "dilation", "side"), [(1, 1, 2), (2, 1, 8), (2, 1, 7), (1, 2, 4)]
 )
-def test_the_cpu_depthwise_form_is_a_convolution(stride, dilation, side):
-    x, kernel = jax.random.normal(KEY, (2, side, 7, 4)), jax.random.normal(KEY, (5, 5, 1, 4))
-    options = {"padding": "SAME", "rhs_dilation": (dilation, dilation), "feature_group_count": 4}
+def test_the_cpu_forms_are_convolutions(groups, stride, dilation, side):
+    x = jax.random.normal(KEY, (2, side, 7, 4))
+    kernel = jax.random.normal(KEY, (5, 5, 4 // groups, 4))
+    arguments = (kernel, (stride, stride), "SAME")
+    options = {"rhs_dilation": (dilation, dilation), "feature_group_count": groups}
     options["dimension_numbers"] = ("NHWC", "HWIO", "NHWC")
-    expected = jax.lax.conv_general_dilated(x, kernel, (stride, stride), **options)
-    ours = jax.jit(lambda x: layers._sum_of_shifts(x, kernel, (stride, stride), **options))(x)
-    np.testing.assert_allclose(ours, expected, atol=1e-5)
+    expected = jax.lax.conv_general_dilated(x, *arguments, **options)
+    ours = jax.jit(lambda x: convolve(x, *arguments, **options))
+    assert "conv_general" not in str(jax.make_jaxpr(ours)(x))
+    np.testing.assert_allclose(ours(x), expected, atol=1e-4)
 
 
 def test_resizing_positions_leaves_the_class_token_alone():

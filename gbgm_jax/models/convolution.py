@@ -1,0 +1,57 @@
+"""NHWC convolutions, in other forms where XLA's own are slow on a CPU."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+Padding = str | Sequence[tuple[int, int]]
+
+
+def convolve(
+    x: jax.Array, kernel: jax.Array, strides: Sequence[int], padding: Padding, **options: Any
+) -> jax.Array:
+    """Stands in for `jax.lax.conv_general_dilated`, with square kernels."""
+    size, stride, dilation = len(kernel), strides[0], options["rhs_dilation"][0]
+    depthwise = options["feature_group_count"] > 1
+    # XLA takes a path 100 times slower when the grid, or its gradient, is smaller than the kernel.
+    small = -(-min(x.shape[1:3]) // stride) < size
+    if jax.default_backend() != "cpu" or not (depthwise or small):
+        return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
+    if isinstance(padding, str):
+        reach = dilation * (size - 1) + 1
+        padding = jax.lax.padtype_to_pads(x.shape[1:3], (reach, reach), strides, padding)
+    form = _sum_of_shifts if depthwise else _product_of_patches
+    return form(x, kernel, stride, dilation, tuple(padding))
+
+
+def _shifts(x: jax.Array, size: int, stride: int, dilation: int, padding: Any) -> list[jax.Array]:
+    """The input as each tap of the kernel sees it."""
+    x = jnp.pad(x, ((0, 0), *padding, (0, 0)))
+    height, width = (side - dilation * (size - 1) for side in x.shape[1:3])
+    return [
+        jax.lax.slice(
+            x,
+            (0, top, left, 0),
+            (len(x), top + height, left + width, x.shape[3]),
+            (1, stride, stride, 1),
+        )
+        for top, left in itertools.product(range(0, size * dilation, dilation), repeat=2)
+    ]
+
+
+# Under jit, so that the many slices are traced once for each shape and not once for each layer.
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _sum_of_shifts(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array:
+    taps = kernel.reshape(-1, kernel.shape[-1]).astype(jnp.float32)
+    products = map(jnp.multiply, _shifts(x, len(kernel), *geometry), taps)
+    return functools.reduce(jnp.add, products).astype(x.dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _product_of_patches(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array:
+    patches = jnp.concatenate(_shifts(x, len(kernel), *geometry), axis=-1)
+    return patches @ kernel.reshape(-1, kernel.shape[-1])
