@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         reuse_freed_memory()
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.CRITICAL)
+        _quieten_libraries()
         importlib.import_module(f"gbgm_jax.cli.{arguments.command}").run(arguments)
     except InputError as error:
         return _fail(f"error: {error}", 1)
@@ -31,6 +31,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     return 0
+
+
+def _quieten_libraries() -> None:
+    """Orbax logs failures that we report ourselves, and its unfinished reads and writes then
+    complain that their event loop has gone."""
+    logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.CRITICAL)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda event: (
+        None if str(event.exc_value) == "Event loop is closed" else report(event)
+    )
 
 
 def _fail(message: str, code: int) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from gbgm_jax.config import check_config, flatten, override
+from gbgm_jax.config import base_config, check_config, flatten, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
 from gbgm_jax.data import Source
 from gbgm_jax.data.folders import image_paths
@@ -21,6 +21,12 @@ from gbgm_jax.train.trained import Trained, load_trained
 def required_config(arguments: Namespace) -> ConfigDict:
     require(arguments.config, f"pass --config, a file or one of: {', '.join(bundled_configs())}")
     return load_config(arguments.config, arguments.overrides)
+
+
+def optional_config(arguments: Namespace) -> ConfigDict:
+    if arguments.config:
+        return required_config(arguments)
+    return override(base_config(), arguments.overrides)
 
 
 def workdir(arguments: Namespace) -> Path:

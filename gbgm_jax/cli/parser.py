@@ -49,7 +49,15 @@ def _build() -> argparse.ArgumentParser:
         sub.add_argument("--weights", help="an export or a Hugging Face id, in place of a run")
         return sub
 
-    command("train", "train, or resume, a run")
+    train = command("train", "train, or resume, a run")
+    train.add_argument("--coordinator", help="for several hosts: HOST:PORT of host 0, or auto")
+    train.add_argument("--hosts", type=int, help="how many hosts there are")
+    train.add_argument("--host-id", type=int, help="this host's number, from 0")
+
+    check = command("check", "report on a data set before training", "not used")
+    check.add_argument("source", nargs="?", help="a folder or a CSV; default the config's data")
+    check.add_argument("--all", action="store_true", help="list every class and every problem")
+
     evaluate = model_command("eval", "score a model, by class and by image")
     evaluate.add_argument("--out", type=Path, help="default WORKDIR/eval")
     predict = model_command("predict", "classify images, as CSV on standard output")

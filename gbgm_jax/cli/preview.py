@@ -8,8 +8,7 @@ import numpy as np
 from gbgm_jax import masks
 from gbgm_jax.analysis.figures import check_destination, save_figure
 from gbgm_jax.analysis.preview import preview_batch, preview_images
-from gbgm_jax.cli.options import images_to_draw, required_config
-from gbgm_jax.config import base_config, override
+from gbgm_jax.cli.options import images_to_draw, optional_config, required_config
 from gbgm_jax.tasks.builders import build_resizer
 from gbgm_jax.tasks.resolving import resolve_config
 
@@ -17,10 +16,7 @@ from gbgm_jax.tasks.resolving import resolve_config
 def run(arguments: Namespace) -> None:
     out = arguments.out or (arguments.workdir or Path()) / "preview.png"
     check_destination(out)
-    if arguments.paths and not arguments.config:
-        config = resolve_config(override(base_config(), arguments.overrides))
-    else:
-        config = resolve_config(required_config(arguments))
+    config = resolve_config((optional_config if arguments.paths else required_config)(arguments))
     names = (
         arguments.methods.split(",")
         if arguments.methods

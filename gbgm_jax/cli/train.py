@@ -3,12 +3,20 @@
 from argparse import Namespace
 
 from gbgm_jax.cli.options import format_scores, required_config, workdir
+from gbgm_jax.errors import require
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import is_lead_host
+from gbgm_jax.train.hosts import join_hosts
 
 
 def run(arguments: Namespace) -> None:
     config = required_config(arguments)
+    if arguments.coordinator:
+        join_hosts(arguments.coordinator, arguments.hosts, arguments.host_id)
+    else:
+        require(
+            arguments.hosts is None and arguments.host_id is None, "--hosts needs --coordinator"
+        )
     folder = workdir(arguments)
     result = train(config, folder)
     if is_lead_host():

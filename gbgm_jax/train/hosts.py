@@ -1,0 +1,38 @@
+"""Joining the other hosts of a run."""
+
+import jax
+
+from gbgm_jax.errors import InputError, require
+
+_LOOPBACK = ("127.", "localhost:", "[::1]:")
+
+
+def join_hosts(coordinator: str, hosts: int | None, host_id: int | None) -> None:
+    """Must come before any other use of JAX. `auto` reads the rest from Slurm or a TPU pod."""
+    try:
+        if coordinator == "auto":
+            require(
+                hosts is None and host_id is None,
+                "--coordinator=auto takes no --hosts or --host-id",
+            )
+            jax.distributed.initialize()
+            return
+        require(
+            hosts is not None and host_id is not None and 0 <= host_id < hosts,
+            "--coordinator=HOST:PORT needs --hosts=N, and --host-id from 0 to N - 1",
+        )
+        require(
+            coordinator.rpartition(":")[2].isdecimal(), "--coordinator must be HOST:PORT or auto"
+        )
+        jax.distributed.initialize(
+            coordinator,
+            hosts,
+            host_id,
+            cluster_detection_method="deactivate",
+            # JAX would listen on every address, even for a run that stays on this machine.
+            coordinator_bind_address=coordinator if coordinator.startswith(_LOOPBACK) else None,
+        )
+    except InputError:
+        raise
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"cannot join the other hosts through {coordinator}: {error}") from error

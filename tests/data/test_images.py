@@ -1,0 +1,154 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+from gbgm_jax.data import Resizer, load_image
+from gbgm_jax.errors import InputError
+from tests.helpers import noise
+
+RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
+PICTURE = noise(2, 3, 3).repeat(16, 0).repeat(16, 1)
+
+
+def reloaded(path, image, **options):
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(path, **options)
+    loaded = load_image(path)
+    assert (loaded.dtype, loaded.shape[-1]) == (np.uint8, 3)
+    return loaded.astype(int)
+
+
+def png(width, height, bits, colour_type, rows=b"", transparent=None):
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, 0))
+    key = chunk(b"tRNS", transparent) if transparent else b""
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + header
+        + key
+        + chunk(b"IDAT", zlib.compress(rows))
+        + chunk(b"IEND", b"")
+    )
+
+
+@pytest.mark.parametrize(
+    "ending", ["png", "bmp", "gif", "tif", "ppm", "tga", "jp2", "jpg", "webp", "avif"]
+)
+def test_common_formats(tmp_path, ending):
+    lossy = ending in ("jpg", "webp", "avif")
+    assert np.abs(reloaded(tmp_path / f"a.{ending}", PICTURE) - PICTURE).mean() <= 6 * lossy
+
+
+def test_the_content_decides_the_format_not_the_ending(tmp_path):
+    np.testing.assert_array_equal(reloaded(tmp_path / "a.JPEG", PICTURE, format="png"), PICTURE)
+
+
+@pytest.mark.parametrize(
+    ("ending", "values"),
+    [
+        ("png", RAMP.astype(np.uint16) * 257),
+        ("pgm", RAMP.astype(np.uint16) * 257),
+        ("tif", RAMP.astype(np.uint16) * 257),
+        ("tif", (RAMP.astype(np.uint16) * 257).astype(">u2")),
+        ("tif", RAMP.astype(np.float32) / 255),
+        ("tif", RAMP.astype(np.float32) * 7 - 300),
+        ("tif", RAMP.astype(np.int32) * 1000),
+    ],
+)
+def test_deep_grey_images(tmp_path, ending, values):
+    np.testing.assert_array_equal(reloaded(tmp_path / f"a.{ending}", values)[..., 1], RAMP)
+
+
+def test_a_dark_16_bit_image_stays_dark(tmp_path):
+    assert reloaded(tmp_path / "a.png", RAMP.astype(np.uint16) * 16).max() == 16
+
+
+@pytest.mark.parametrize("ending", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientations(tmp_path, ending, orientation):
+    turned = PICTURE.swapaxes(0, 1)
+    stored = [
+        *(PICTURE, PICTURE[:, ::-1], PICTURE[::-1, ::-1], PICTURE[::-1]),
+        *(turned, turned[::-1], turned[::-1, ::-1], turned[:, ::-1]),
+    ][orientation - 1]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    assert np.abs(reloaded(tmp_path / f"a.{ending}", stored, exif=exif) - PICTURE).mean() < 6
+
+
+def test_transparency_shows_white(tmp_path):
+    rgba = np.array([[[10, 20, 30, 255], [10, 20, 30, 0], [0, 0, 0, 128]]], np.uint8)
+    assert reloaded(tmp_path / "a.png", rgba).tolist() == [[[10, 20, 30], [255] * 3, [127] * 3]]
+    palette = Image.fromarray(np.array([[0, 1]], np.uint8))
+    palette.putpalette([9, 9, 9, 200, 0, 0])
+    assert reloaded(tmp_path / "b.png", palette, transparency=0).tolist() == [
+        [[255] * 3, [200, 0, 0]]
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        png(2, 1, 4, 0, b"\x00\x13", b"\x00\x03"),
+        png(2, 1, 16, 0, b"\x00\x11\x11\x33\x33", b"\x33\x33"),
+        png(2, 1, 16, 2, b"\x00" + b"\x11" * 6 + b"\x33\x44" * 3, b"\x33\x44" * 3),
+    ],
+    ids=["grey4", "grey16", "rgb16"],
+)
+def test_a_transparent_colour_at_any_depth(tmp_path, content):
+    (tmp_path / "a.png").write_bytes(content)
+    assert load_image(tmp_path / "a.png").tolist() == [[[17] * 3, [255] * 3]]
+
+
+@pytest.mark.parametrize(("mode", "ending"), [("CMYK", "jpg"), ("CMYK", "tif"), ("LAB", "tif")])
+def test_other_colour_spaces(tmp_path, mode, ending):
+    image = Image.fromarray(PICTURE).convert(mode)
+    assert np.abs(reloaded(tmp_path / f"a.{ending}", image) - PICTURE).mean() < 3
+
+
+def test_a_colour_profile_is_applied_and_a_broken_one_is_not(tmp_path):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    # The same profile under another name, with its red and blue primaries exchanged.
+    swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    swapped = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+    shown = reloaded(tmp_path / "a.png", PICTURE, icc_profile=swapped)
+    assert np.abs(shown - PICTURE[..., ::-1]).max() <= 1
+    np.testing.assert_array_equal(
+        reloaded(tmp_path / "b.png", PICTURE, icc_profile=b"junk"), PICTURE
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (b"", "not an image"),
+        (b"<html>", "not an image"),
+        (png(18_000, 18_000, 8, 0), "more than the limit"),
+        (png(99_000, 99_000, 8, 0), "more than the limit"),
+    ],
+    ids=["empty", "text", "large", "huge"],
+)
+def test_bad_files_are_named(tmp_path, content, reason):
+    (tmp_path / "a.png").write_bytes(content)
+    with pytest.raises(InputError, match=rf"a\.png: .*{reason}"):
+        load_image(tmp_path / "a.png")
+
+
+def test_a_large_jpeg_decoded_small_looks_the_same(tmp_path):
+    Image.fromarray(PICTURE).resize((1500, 1000)).save(tmp_path / "a.jpg")
+    resizer = Resizer(32, crop_fraction=0.875)
+    full = resizer(Image.fromarray(load_image(tmp_path / "a.jpg")))
+    assert np.abs(resizer.load(str(tmp_path / "a.jpg")).astype(int) - full).mean() < 1
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 5000), (700, 3)])
+def test_extreme_shapes_resize(size):
+    resizer, image = Resizer(8, crop_fraction=0.9, scale=(0.5, 1)), Image.new("RGB", size, "red")
+    for rng in (None, np.random.default_rng(0)):
+        np.testing.assert_array_equal(resizer(image, rng), np.broadcast_to([255, 0, 0], (8, 8, 3)))

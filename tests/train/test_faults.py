@@ -1,0 +1,169 @@
+"""Real processes, stopped and starved."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import chex
+import pytest
+
+from gbgm_jax.cli import main
+from tests.helpers import ROOT, log_rows, saved_state, small_flags, start
+
+KILLS = int(os.environ.get("GBGM_TEST_KILLS", 3))
+OPTIONS = {"train.steps": 40 * KILLS, "train.checkpoint_every": 3, "data.image_size": 8}
+
+
+def logged_steps(workdir):
+    path = workdir / "metrics.jsonl"
+    return path.read_bytes().count(b"\n") if path.exists() else 0
+
+
+def wait_for_step(process, workdir, step):
+    deadline = time.monotonic() + 300
+    while logged_steps(workdir) < step:
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def finish(process):
+    _, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+
+
+@pytest.fixture(scope="module")
+def undisturbed(folder, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("undisturbed")
+    finish(start(*small_flags(folder, workdir, OPTIONS)))
+    return workdir
+
+
+def assert_same_run(workdir, other):
+    chex.assert_trees_all_equal(saved_state(workdir), saved_state(other))
+    losses = [[(row["step"], row["train/loss"]) for row in log_rows(w)] for w in (workdir, other)]
+    assert losses[0] == losses[1]
+
+
+def test_a_run_killed_at_random_moments_ends_the_same(folder, undisturbed, tmp_path):
+    """Most of the time goes into checkpoints here, so most kills land inside a write."""
+    flags, rng = small_flags(folder, tmp_path, OPTIONS), random.Random(0)
+    for kill in range(KILLS):
+        with start(*flags) as process:
+            if kill % 4 == 2:  # While it starts up and restores.
+                time.sleep(rng.uniform(0.5, 3))
+            else:
+                wait_for_step(process, tmp_path, logged_steps(tmp_path) + rng.randint(1, 9))
+                time.sleep(rng.uniform(0, 0.1))
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+    finish(start(*flags))
+    assert_same_run(tmp_path, undisturbed)
+
+
+def test_signals_save_first_and_a_second_process_is_refused(folder, undisturbed, tmp_path, capsys):
+    flags = small_flags(folder, tmp_path, OPTIONS | {"train.checkpoint_every": 1000})
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with start(*flags) as process:
+            wait_for_step(process, tmp_path, logged_steps(tmp_path) + 2)
+            process.send_signal(signal.SIGSTOP)
+            second = main(flags)
+            process.send_signal(number)
+            process.send_signal(signal.SIGCONT)
+            _, errors = process.communicate(timeout=300)
+        assert second == 1
+        assert "another process is training" in capsys.readouterr().err
+        assert process.returncode == 128 + number
+        assert f"saved at step {logged_steps(tmp_path)};" in errors.splitlines()[-1]
+        assert saved_state(tmp_path)["step"] == logged_steps(tmp_path)
+    finish(start(*flags))
+    assert_same_run(tmp_path, undisturbed)
+
+
+def test_a_failed_write_leaves_the_last_checkpoint_whole(folder, undisturbed, tmp_path):
+    flags = small_flags(folder, tmp_path, OPTIONS)
+    with start(*flags) as process:
+        wait_for_step(process, tmp_path, 4)
+        # From here on no file can pass 30 kB, as on a disk with no more room than that.
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (30_000, 30_000))
+        _, errors = process.communicate(timeout=300)
+    assert process.returncode == 1
+    assert "could not save step" in errors.splitlines()[-1]
+    assert "Traceback" not in errors
+    assert saved_state(tmp_path)["step"] >= 3
+    finish(start(*flags))
+    assert all(path.name.isdecimal() for path in (tmp_path / "checkpoints").iterdir())
+    assert_same_run(tmp_path, undisturbed)
+
+
+def test_a_newer_run_folder_is_refused(finished_run, tmp_path, capsys):
+    record = json.loads((finished_run / "run.json").read_text())
+    assert record["format_version"] == 1
+    (tmp_path / "run.json").write_text(json.dumps(record | {"format_version": 2}))
+    assert main(["eval", f"--workdir={tmp_path}"]) == 1
+    assert "upgrade gbgm_jax" in capsys.readouterr().err
+
+
+def test_the_commands_use_no_network(folder, tmp_path):
+    script = """
+import os, sys
+from gbgm_jax.cli import main
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        print(event, arguments, file=sys.stderr, flush=True)
+        os._exit(3)
+
+sys.addaudithook(watch)
+folder, workdir, *flags = sys.argv[1:]
+assert main(flags) == main(["export", "--workdir", workdir]) == 0
+assert main(["predict", "--weights", workdir + "/export", folder]) == 0
+assert main(["check", "--config.data.source=tfds:imagenet2012", "--config.data.tfds_dir", workdir])
+"""
+    flags = small_flags(folder, tmp_path, OPTIONS)
+    online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
+    command = [sys.executable, "-c", script, folder, tmp_path, *flags]
+    result = subprocess.run(command, cwd=ROOT, env=online, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def start_hosts(flags):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    shared = (*flags, f"--coordinator={address}", "--hosts=2")
+    return [start(*shared, f"--host-id={host}", env=environment) for host in range(2)]
+
+
+def test_two_hosts_match_one_and_their_checkpoint_resumes_on_one_device(folder, tmp_path):
+    options = {"train.steps": 30, "data.image_size": 8, "train.learning_rate": 0.002}
+    options |= {"train.devices": 0, "train.checkpoint_every": 1000}
+    hosts = start_hosts(small_flags(folder, tmp_path / "hosts", options))
+    try:
+        wait_for_step(hosts[0], tmp_path / "hosts", 1)
+        hosts[1].terminate()  # A signal to either host stops both.
+        assert [host.wait(timeout=300) for host in hosts] == [143, 143]
+        shutil.copytree(tmp_path / "hosts", tmp_path / "single")
+        hosts = start_hosts(small_flags(folder, tmp_path / "hosts", options))
+        for host in hosts:
+            finish(host)
+    finally:
+        for host in hosts:
+            host.kill()
+    finish(start(*small_flags(folder, tmp_path / "four", options)))
+    finish(start(*small_flags(folder, tmp_path / "single", options | {"train.devices": 1})))
+
+    runs = [tmp_path / name for name in ("hosts", "four", "single")]
+    chex.assert_trees_all_close(*(saved_state(run)["variables"] for run in runs), atol=1e-4)
+    results = [json.loads((run / "result.json").read_text())["metrics"] for run in runs]
+    chex.assert_trees_all_close(*results, atol=1e-4)
+    assert results[0]["count"] == 37
+    assert [row["step"] for row in log_rows(runs[0])] == list(range(1, 31))
