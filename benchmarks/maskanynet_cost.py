@@ -28,7 +28,7 @@ def cost(name: str, side: int, **options: Any) -> tuple[int, float]:
     model = models.create(name, 1000 if side == 224 else 10, **options)
     images = jax.ShapeDtypeStruct((1, side, side, 3), "float32")
     variables = jax.eval_shape(model.init, jax.random.key(0), images)
-    lowered = jax.jit(model.apply).lower(variables, images, reuse=images)
+    lowered: Any = jax.jit(model.apply).lower(variables, images, reuse=images)
     return sum(leaf.size for leaf in jax.tree.leaves(variables["params"])), lowered.cost_analysis()[
         "flops"
     ]

@@ -30,7 +30,7 @@ def batch_of(count: int, side: int) -> jax.Array:
     if len(sys.argv) > 1:
         images = [resizer.load(path) for path in image_paths([Path(sys.argv[1])])[:count]]
     else:
-        sample = open_sample().train
+        sample = open_sample()[0]
         images = [resizer(sample.read(index)[0]) for index in range(count)]
     return jax.device_put(np.stack([images[index % len(images)] for index in range(count)]))
 

@@ -34,8 +34,9 @@ def _run_with_probes(
             and context.method_name == "__call__"
             and REUSE not in module.path
         ):
-            grids[module.name] = output.grid + probes.get(str(module.name), 0)
-            return dataclasses.replace(output, grid=grids[module.name])
+            name = module.path[-1]
+            grids[name] = output.grid + probes.get(name, 0)
+            return dataclasses.replace(output, grid=grids[name])
         return output
 
     with nn.intercept_methods(intercept):

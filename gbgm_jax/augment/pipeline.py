@@ -104,16 +104,16 @@ class Normalisation:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
-    def __call__(self, images: jax.Array) -> jax.Array:
-        return (images.astype(jnp.float32) / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+    def __call__(self, images: ArrayLike) -> jax.Array:
+        return (jnp.asarray(images, jnp.float32) / 255 - jnp.array(self.mean)) / jnp.array(self.std)
 
     def undo(self, inputs: jax.Array) -> jax.Array:
         pixels = 255 * (inputs * jnp.array(self.std) + jnp.array(self.mean))
         return jnp.clip(jnp.round(pixels), 0, 255).astype(jnp.uint8)
 
-    def masked(self, key: jax.Array, image: jax.Array, keep: jax.Array, fill: str) -> jax.Array:
+    def masked(self, key: jax.Array, image: ArrayLike, keep: jax.Array, fill: str) -> jax.Array:
         """The normalised image, with its holes filled by one of `FILLS`."""
         if fill == "black":
             return self(masks.apply(image, keep))
-        noise = jax.random.normal(key, image.shape) if fill == "noise" else 0
+        noise = jax.random.normal(key, jnp.shape(image)) if fill == "noise" else 0
         return masks.apply(self(image), keep, noise)

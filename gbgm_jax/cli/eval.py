@@ -23,6 +23,8 @@ def run(arguments: Namespace) -> None:
     trained = trained_model(arguments, _DATA_KEYS)
     data = copy.deepcopy(trained.config.data)
     held_out = trained.run and trained.run.held_out()
+    if arguments.overrides.keys() & {"data.source", "data.eval_split"}:
+        data.tuning = False
     if held_out and "data.eval_limit" not in arguments.overrides:
         data.eval_limit = 0  # The saved split is already limited.
     require(

@@ -6,7 +6,7 @@ from pathlib import Path
 from gbgm_jax.analysis.explain import explain
 from gbgm_jax.analysis.figures import check_destination, save_figure
 from gbgm_jax.cli.options import images_to_draw, trained_model, workdir
-from gbgm_jax.train.trained import load_trained
+from gbgm_jax.train.trained import Trained, load_trained
 
 
 def run(arguments: Namespace) -> None:
@@ -16,7 +16,7 @@ def run(arguments: Namespace) -> None:
     outs = [folder / "gradcam.png", folder / "features.png"]
     for out in outs:
         check_destination(out)
-    models = {}
+    models: dict[str, Trained] = {}
     for source in filter(None, (arguments.weights or workdir(arguments), arguments.against)):
         label = (
             f"{'AB'[len(models)]}: " * bool(arguments.against) + Path(source).resolve().name[:20]

@@ -54,6 +54,12 @@ def _build() -> argparse.ArgumentParser:
     train.add_argument("--hosts", type=int, help="how many hosts there are")
     train.add_argument("--host-id", type=int, help="this host's number, from 0")
 
+    compare = command(
+        "compare", "run methods x seeds and write a report", "default runs/CONFIG-study"
+    )
+    compare.add_argument("--report-only", action="store_true", help="report on what has finished")
+    compare.add_argument("--shard", help="I/N: do every Nth run, from I; default a Slurm array's")
+
     check = command("check", "report on a data set before training", "not used")
     check.add_argument("source", nargs="?", help="a folder or a CSV; default the config's data")
     check.add_argument("--all", action="store_true", help="list every class and every problem")

@@ -22,6 +22,7 @@ def base_config() -> ConfigDict:
     data.source = "sample"
     data.tfds_dir = ""
     data.eval_split = ""
+    data.tuning = False
     data.val_fraction = 0.2
     data.split_seed = 0
     data.train_limit = 0
@@ -95,6 +96,13 @@ def base_config() -> ConfigDict:
     train.eval_every_epochs = 1.0
     train.checkpoint_every = 500
     train.log_every = 50
+
+    config.study = study = ConfigDict(convert_dict=False)
+    study.methods = ""
+    study.seeds = 5
+    study.confidence = 0.95
+    study.custom = placeholder(dict)
+    study.paper = placeholder(dict)
     return config.lock()
 
 

@@ -16,8 +16,15 @@ from gbgm_jax.config.base import base_config
 from gbgm_jax.errors import InputError, require, require_choice
 
 _PACKAGE = Path(__file__).parents[1]
+_FREE_FORM = ("study.custom", "study.paper")  # Dicts whose keys the user chooses.
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", tuple: "like (1,2)"}
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    tuple: "like (1,2)",
+    dict: "a dict",
+}
 
 
 def bundled_configs() -> dict[str, Path]:
@@ -66,9 +73,9 @@ def from_dict(values: Mapping[str, Any]) -> ConfigDict:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and prefix + key not in _FREE_FORM:
             flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[prefix + key] = tuple(value) if isinstance(value, list) else value

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from gbgm_jax.data.folders import open_folder
 from gbgm_jax.data.listing import Splitting
 from gbgm_jax.data.loader import in_parallel
-from gbgm_jax.data.sources import Dataset, Source, Subset, open_sample
+from gbgm_jax.data.sources import SAMPLE_CLASSES, Dataset, Source, Subset, open_sample
 from gbgm_jax.data.tables import open_table
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say
@@ -19,7 +19,7 @@ from gbgm_jax.streams import Stream
 
 def open_dataset(config: ConfigDict) -> Dataset:
     """Builds the data set from the `data` section of a config."""
-    splitting = Splitting(config.eval_split, config.val_fraction, config.split_seed)
+    splitting = Splitting(config.eval_split, config.val_fraction, config.split_seed, config.tuning)
     dataset = _open(config.source, config.tfds_dir, splitting)
     train = limited(dataset.train, config.train_limit, config.split_seed)
     evaluation = limited(dataset.eval, config.eval_limit, config.split_seed)
@@ -38,12 +38,9 @@ def is_tfds(source: str) -> bool:
 def _open(source: str, tfds_dir: str, splitting: Splitting) -> Dataset:
     require(source, "say where the images are, with --config.data.source=DIR")
     if source == "sample":
-        sample = open_sample()
-        if splitting.choose(["test"], "the sample"):
-            return sample
-        held = splitting.draw(np.array([sample.train.read(i)[1] for i in range(len(sample.train))]))
-        train, evaluation = (Subset(sample.train, np.flatnonzero(m)) for m in (~held, held))
-        return Dataset(train, evaluation, sample.class_names)
+        train, test = open_sample()
+        given = test if splitting.choose(["test"], "the sample") else None
+        return splitting.dataset(train, given, SAMPLE_CLASSES, train.labels)
     if is_tfds(source):
         from gbgm_jax.data.tfds import open_tfds  # noqa: PLC0415 - slow to import
 

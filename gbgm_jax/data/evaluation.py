@@ -37,7 +37,8 @@ def open_evaluation(
             f"{config.source} has other classes than the model",
         )
         return dataset.eval
-    root, listing, is_split = _list(Path(config.source).expanduser(), Splitting(config.eval_split))
+    splitting = Splitting("holdout" if config.tuning else config.eval_split)
+    root, listing, is_split = _list(Path(config.source).expanduser(), splitting)
     if not is_split and held_out:
         listing = _held_out_part(listing, set(held_out), root)
     if not by_name:

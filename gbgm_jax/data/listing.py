@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbgm_jax.data.sources import Dataset, FileSource, Subset
-from gbgm_jax.errors import require
+from gbgm_jax.data.sources import Dataset, FileSource, Source, Subset
+from gbgm_jax.errors import InputError, require
 from gbgm_jax.streams import Stream
 
 # Each split's other spellings, in lower case. The first evaluation split that exists is used.
@@ -40,9 +40,7 @@ class Listing:
         if unknown := set(self.classes) - numbers.keys():
             name = min(unknown)
             example = self.paths[self.classes.index(name)]
-            require(
-                False, f"the class {name!r} (as in {example}) is not among the training classes"
-            )
+            raise InputError(f"the class {name!r} (as in {example}) is not a training class")
         labels = np.fromiter((numbers[name] for name in self.classes), np.int32, len(self.classes))
         return FileSource(root, self.paths, labels)
 
@@ -54,6 +52,7 @@ class Splitting:
     eval_split: str = ""
     fraction: float = 0.2
     seed: int = 0
+    tuning: bool = False  # Score images held out of the training set, and not the reported ones.
 
     def choose(self, available: Sequence[str], where: str) -> str | None:
         """The evaluation split among those `available`; None means that one is to be drawn."""
@@ -64,10 +63,32 @@ class Splitting:
             return self.eval_split
         return next((split for split in ("val", "test") if split in available), None)
 
-    def draw(self, labels: np.ndarray, groups: Sequence[str] = ()) -> np.ndarray:
-        """Marks `fraction` of each class as held out, in whole groups, but never all of a class."""
+    def dataset(
+        self,
+        train: Source,
+        evaluation: Source | None,
+        class_names: Sequence[str],
+        labels: np.ndarray,
+        groups: Sequence[str] = (),
+    ) -> Dataset:
+        """Holds out what is needed from `train`, whose `labels` and `groups` these are."""
+        if evaluation is not None and not self.tuning:
+            return Dataset(train, evaluation, class_names)
         units = np.unique(groups, return_inverse=True)[1] if groups else np.arange(len(labels))
-        _, first, sizes = np.unique(units, return_index=True, return_counts=True)
+        kept = scored = np.arange(len(labels))
+        for _ in range((evaluation is None) + self.tuning):
+            held = self._draw(labels[kept], units[kept])
+            kept, scored = kept[~held], kept[held]
+        for label in np.setdiff1d(labels, labels[kept]):
+            raise InputError(
+                f"holding out whole groups leaves no training image of {class_names[label]!r}; "
+                "change data.split_seed or add a split column"
+            )
+        return Dataset(Subset(train, kept), Subset(train, scored), class_names, drawn_split=True)
+
+    def _draw(self, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Marks `fraction` of each class as held out, in whole groups, but never all of a class."""
+        _, first, units, sizes = np.unique_all(groups)
         shuffled = Stream.SPLIT.generator(self.seed).permutation(len(first))
         order = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
         held = np.zeros(len(first), bool)
@@ -86,14 +107,5 @@ def assemble(
     class_names = sorted(set(train.classes))
     require(len(class_names) > 1, f"{root} has one class, {class_names[0]!r}; it needs two or more")
     source = train.source(root, class_names)
-    if evaluation is not None:
-        return Dataset(source, evaluation.source(root, class_names), class_names)
-    held = splitting.draw(source.labels, train.groups)
-    kept, scored = Subset(source, np.flatnonzero(~held)), Subset(source, np.flatnonzero(held))
-    missing = set(range(len(class_names))) - set(np.unique(source.labels[~held]).tolist())
-    require(
-        not missing,
-        f"holding out whole groups leaves no training image of {class_names[min(missing or [0])]!r}"
-        "; change data.split_seed or add a split column",
-    )
-    return Dataset(kept, scored, class_names, drawn_split=True)
+    given = evaluation.source(root, class_names) if evaluation else None
+    return splitting.dataset(source, given, class_names, source.labels, train.groups)

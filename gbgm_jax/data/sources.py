@@ -13,7 +13,7 @@ from PIL import Image
 
 from gbgm_jax.data.images import decode
 
-_SAMPLE_CLASSES = (
+SAMPLE_CLASSES = (
     *("top", "trouser", "pullover", "dress", "coat"),
     *("sandal", "shirt", "sneaker", "bag", "boot"),
 )
@@ -108,7 +108,7 @@ class Subset:
         return self.source.identity() + self.indices.astype("<i8").tobytes()
 
 
-def open_sample() -> Dataset:
+def open_sample() -> tuple[ArraySource, ArraySource]:
     """The bundled subset of Fashion-MNIST: 8,000 training and 1,000 test images of 28 px."""
     file = resources.files("gbgm_jax.data") / "sample" / "fashion_mnist.npz"
     with file.open("rb") as stream, np.load(stream) as arrays:
@@ -116,4 +116,4 @@ def open_sample() -> Dataset:
             ArraySource(split, arrays[f"{split}_images"], arrays[f"{split}_labels"])
             for split in ("train", "test")
         )
-    return Dataset(train, test, _SAMPLE_CLASSES)
+    return train, test

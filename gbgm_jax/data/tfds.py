@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 
 from gbgm_jax.data.listing import Splitting, split_named
 from gbgm_jax.data.records import RecordSource
-from gbgm_jax.data.sources import Dataset, Subset
+from gbgm_jax.data.sources import Dataset
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import say
 
@@ -36,14 +36,10 @@ def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
     require("train" in splits, f"{info.full_name} has no train split")
     class_names = list(info.features[label_key].names)
     train = RecordSource.open(info, splits["train"], image_key, label_key)
-    if chosen := splitting.choose([split for split in splits if split], info.full_name):
-        return Dataset(
-            train, RecordSource.open(info, splits[chosen], image_key, label_key), class_names
-        )
-    # Stratifying would mean reading every record first.
-    held = splitting.draw(np.zeros(len(train), int))
-    parts = (Subset(train, np.flatnonzero(~held)), Subset(train, np.flatnonzero(held)))
-    return Dataset(*parts, class_names)
+    chosen = splitting.choose([split for split in splits if split], info.full_name)
+    given = RecordSource.open(info, splits[chosen], image_key, label_key) if chosen else None
+    # One class for all, because stratifying would mean reading every record first.
+    return splitting.dataset(train, given, class_names, np.zeros(len(train), int))
 
 
 def _builder(name: str, data_dir: str) -> Any:

@@ -71,7 +71,7 @@ def _twice(block: Block, features: Features, train: bool) -> Features:
 
 def _take_masked(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
     """`[I, 0]`: the projection starts by passing the masked branch through."""
-    return jnp.eye(*shape, dtype=dtype)
+    return jnp.eye(shape[0], shape[1], dtype=dtype)
 
 
 def _fuse(features: Features, train: bool, depth: int) -> Features:

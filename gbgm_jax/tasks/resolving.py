@@ -8,22 +8,27 @@ import jax
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
-from gbgm_jax.config import check_config
+from gbgm_jax.config import check_config, override
 from gbgm_jax.errors import require_choice
 from gbgm_jax.models.cards import Card
 from gbgm_jax.models.weights import architecture
 from gbgm_jax.tasks import TASKS, builders
 
+PATH_KEYS = ("data.source", "data.tfds_dir", "model.pretrained")
+
+
+def with_absolute_paths(config: ConfigDict) -> ConfigDict:
+    """A copy that means the same from any working folder."""
+    paths = {key: os.path.expanduser(config[key]) for key in PATH_KEYS if config[key] != "sample"}
+    absolute = {key: os.path.abspath(path) for key, path in paths.items() if os.path.exists(path)}
+    return override(copy.deepcopy(config), absolute)
+
 
 def resolve_config(config: ConfigDict) -> ConfigDict:
-    """A checked copy, complete enough to rebuild the run from any working folder."""
-    config = copy.deepcopy(config)
+    """A checked copy, complete enough to rebuild the run."""
+    config = with_absolute_paths(config)
     check_config(config)
     require_choice("task", config.task, TASKS)
-    for section, key in (("data", "source"), ("data", "tfds_dir"), ("model", "pretrained")):
-        path = os.path.expanduser(config[section][key])
-        if path != "sample" and os.path.exists(path):
-            config[section][key] = os.path.abspath(path)
 
     model, card = config.model, Card()
     if model.name or not model.pretrained:

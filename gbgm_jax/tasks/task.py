@@ -19,7 +19,9 @@ class Loss(NamedTuple):
 
 
 class Task(Protocol):
-    main_metric: str
+    @property
+    def main_metric(self) -> str:
+        """The score by which runs are compared. Higher is better."""
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
         """The training and the evaluation examples, made on the host."""

@@ -60,7 +60,10 @@ class Checkpoints:
                 f"could not save step {step} ({reason}); earlier checkpoints are intact",
                 str(self._folder),
             ) from error
-        for old in self.steps()[:-_KEPT]:
+        self.keep_newest(_KEPT)
+
+    def keep_newest(self, count: int) -> None:
+        for old in self.steps()[:-count]:
             self._discard(old)
 
     def restore(self) -> dict[str, Any] | None:

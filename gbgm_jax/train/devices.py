@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import flax.jax_utils
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
@@ -56,7 +55,10 @@ class Devices:
         return jax.pmap(function, DEVICE_AXIS, devices=devices, donate_argnums=donated)
 
     def replicate(self, tree: Any) -> Any:
-        return flax.jax_utils.replicate(tree, list(self.local))
+        # Laid out as pmap's own outputs are, or the second step would compile again.
+        mesh = jax.sharding.Mesh(np.array(self.local), (DEVICE_AXIS,))
+        copies = jax.tree.map(lambda a: np.broadcast_to(a, (mesh.size, *np.shape(a))), tree)
+        return jax.device_put(copies, jax.NamedSharding(mesh, jax.P(DEVICE_AXIS)), may_alias=False)
 
     def shard(self, tree: Any) -> Any:
         return jax.tree.map(lambda a: a.reshape(len(self.local), -1, *a.shape[1:]), tree)

@@ -24,7 +24,7 @@ class Evaluator:
         resident_bytes: int = 0,
     ) -> None:
         per_device = -(-min(batch_size, examples.count) // devices.total)
-        self._feed = Feed(
+        self.feed = Feed(
             examples,
             devices,
             per_device * devices.total,
@@ -35,7 +35,7 @@ class Evaluator:
 
     def batches(self, replicated: Variables) -> Iterator[Batch]:
         """The statistics of this host's share of each batch, padding included."""
-        feed, hidden = self._feed, not is_lead_host()
+        feed, hidden = self.feed, not is_lead_host()
         bar = progress_bar("evaluating", total=feed.count, unit="img", leave=False, disable=hidden)
         with bar:
             for batch in feed.in_order():
@@ -44,7 +44,7 @@ class Evaluator:
 
     def __call__(self, replicated: Variables) -> Batch:
         """The statistics of every example, in order, on every host."""
-        feed, parts = self._feed, list(self.batches(replicated))
+        feed, parts = self.feed, list(self.batches(replicated))
         by_host = from_all_hosts(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
         # From [host, step, row] to the order of the data set, less the padding at its end.
         return jax.tree.map(

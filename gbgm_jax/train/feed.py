@@ -50,6 +50,10 @@ class Feed:
                 bar.update(done)
         return self._devices.replicate(store)
 
+    def release(self) -> None:
+        """Frees the devices' copy of the set; it is decoded again if it is needed again."""
+        vars(self).pop("_store", None)
+
     def shuffled(self, seed: int, steps: range) -> Iterator[tuple[Batch, np.ndarray]]:
         """Each training step's batch, with its examples' rows in the global batch."""
         rows = self._devices.shard(self._share.astype(np.int32))

@@ -14,15 +14,20 @@ from gbgm_jax.files import write_atomically
 METRICS = "metrics.jsonl"
 
 
+def read_rows(folder: Path) -> list[dict[str, float]]:
+    """The log's rows, less any that a crash cut short."""
+    path = folder / METRICS
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    return [json.loads(line) for line in lines if line.endswith(b"}\n")]
+
+
 class Logs:
     """One row per step. Rows from `first_step` on were lost with a crash, and are dropped."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
         self._path = folder / METRICS
-        lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
-        whole = [line for line in lines if line.endswith(b"}\n")]
-        kept = [line for line in whole if json.loads(line)["step"] < first_step]
-        write_atomically(self._path, b"".join(kept))
+        kept = (row for row in read_rows(folder) if row["step"] < first_step)
+        write_atomically(self._path, "".join(json.dumps(row) + "\n" for row in kept).encode())
         # Written directly: SummaryWriter's thread would hide a full disk, and then block.
         self._events = EventsWriter(str(folder / "events"), f".{first_step}")
         self._event(first_step, session_log=SessionLog(status=SessionLog.START))

@@ -33,16 +33,21 @@ class DivergedError(InputError):
         )
 
 
-def train(config: ConfigDict, workdir: str | Path) -> dict[str, Any]:
-    """Trains, or resumes, the run in `workdir`. Returns the content of its `result.json`."""
+def train(
+    config: ConfigDict, workdir: str | Path, trainer: Trainer | None = None
+) -> dict[str, Any]:
+    """Trains, or resumes, the run in `workdir`. Returns the content of its `result.json`.
+
+    A `trainer` must have been built from the same config, apart from its seed.
+    """
     config = resolve_config(config)
-    dataset = open_dataset(config.data)
+    dataset = trainer.dataset if trainer else open_dataset(config.data)
     run = RunFolder(workdir)
     run.check(config, dataset)
     if result := run.result():
         say(f"{run.path} is already finished")
         return result
-    trainer = Trainer(config, dataset)
+    trainer = trainer or Trainer(config, dataset)
     with contextlib.ExitStack() as stack:
         if is_lead_host():
             stack.enter_context(run.locked())
@@ -75,6 +80,7 @@ class _Loop:
         self.parameters = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
         self.state: State = trainer.devices.replicate(state)
         self.pending: list[dict[str, np.ndarray]] = []  # Metrics of the steps since the last row.
+        self.durations: list[float] = []
         self.scores: dict[str, float] = {}
         self.shown_score = ""
         self.clock = time.perf_counter()
@@ -129,6 +135,8 @@ class _Loop:
     def collect(self, metrics: Any) -> None:
         if metrics is not None:
             self.pending.append(self.trainer.devices.unreplicate(metrics))
+            self.durations.append(time.perf_counter() - self.clock)
+            self.clock += self.durations[-1]
             if not np.isfinite(self.pending[-1]["loss"]):
                 raise DivergedError(self.step)
 
@@ -149,21 +157,18 @@ class _Loop:
         # The row comes before the checkpoint: a resume drops extra rows but cannot redo lost ones.
         if logging:
             self.write(self.training_row() | (self.evaluate() if scoring else {}))
-            self.clock = time.perf_counter()
         if saving:
-            started = time.perf_counter()
             self.save()
-            self.clock += time.perf_counter() - started
+        self.clock = time.perf_counter()
 
     def training_row(self) -> dict[str, float]:
-        steps, self.pending = self.pending, []
+        steps, durations, self.pending, self.durations = self.pending, self.durations, [], []
         row = {f"train/{k}": float(np.mean([step[k] for step in steps])) for k in steps[0]}
-        images = len(steps) * self.config.train.batch_size
-        speed = images / (time.perf_counter() - self.clock)
         return row | {
             "epoch": self.step / self.trainer.steps_per_epoch,
             "learning_rate": float(self.trainer.schedule(self.step - 1)),
-            "images_per_second": speed,
+            "images_per_second": self.config.train.batch_size / float(np.mean(durations)),
+            "step_seconds": float(np.median(durations)),  # Free of compiling, unlike the mean.
         }
 
     def evaluate(self) -> dict[str, float]:

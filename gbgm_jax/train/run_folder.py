@@ -31,6 +31,10 @@ _INCIDENTAL = {
 }
 
 
+class FolderBusyError(InputError):
+    """Another process holds the run's lock."""
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -95,7 +99,7 @@ class RunFolder:
         try:
             held = filelock.FileLock(self.path / ".lock", blocking=False).acquire()
         except filelock.Timeout as error:
-            raise InputError(f"another process is training in {self.path}") from error
+            raise FolderBusyError(f"another process is training in {self.path}") from error
         with held:
             yield
 
@@ -124,5 +128,6 @@ class RunFolder:
 def _settings(config: ConfigDict) -> dict[str, Any]:
     """The keys that decide what a run computes."""
     unused = tuple(f"mask.{name}." for name in masks.MASKS if name != config.mask.name)
+    unused += ("study.",)
     flat = flatten(config.to_dict())
     return {k: v for k, v in flat.items() if k not in _INCIDENTAL and not k.startswith(unused)}

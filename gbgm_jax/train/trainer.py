@@ -19,10 +19,13 @@ from gbgm_jax.train.step import State, Step
 
 
 class Trainer:
-    """Building one compiles nothing, and reads only the first example of each split."""
+    """Building one compiles nothing, and reads only the first example of each split.
+
+    It does not depend on the seed, so runs that differ only in that can share what it compiles.
+    """
 
     def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
-        train = config.train
+        train, self.dataset = config.train, dataset
         self.devices = Devices.first(train.devices)
         parts = self.devices.total * train.accumulate
         require(
@@ -34,7 +37,7 @@ class Trainer:
         self.train_examples, eval_examples = self.task.examples(dataset)
         self.steps_per_epoch = self.train_examples.count / train.batch_size
         self.steps = train.steps or math.ceil(round(train.epochs * self.steps_per_epoch, 6))
-        self.schedule = build_schedule(train, self.steps, self.steps_per_epoch)
+        self.schedule = jax.jit(build_schedule(train, self.steps, self.steps_per_epoch))
         self.step = Step(
             self.task,
             build_optimizer(train, self.schedule),
@@ -64,6 +67,10 @@ class Trainer:
 
     def restored_state(self, saved: dict[str, Any]) -> State:
         return from_dicts(self.abstract_state(), saved)
+
+    def release_data(self) -> None:
+        self.feed.release()
+        self.evaluator.feed.release()
 
     def evaluate(self, replicated: State) -> dict[str, float]:
         return self.task.summarise(self.evaluator(replicated.scored))

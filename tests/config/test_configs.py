@@ -7,6 +7,7 @@ from gbgm_jax.config.loading import bundled_configs
 from gbgm_jax.data import open_dataset
 from gbgm_jax.errors import InputError
 from gbgm_jax.models import MaskAnyNet
+from gbgm_jax.study.methods import method_configs
 from gbgm_jax.tasks.builders import build_classifier
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.trainer import Trainer
@@ -15,7 +16,7 @@ from gbgm_jax.train.trainer import Trainer
 @pytest.mark.parametrize(
     "spec",
     [
-        *bundled_configs(),
+        *(name for name in bundled_configs() if not name.startswith("study_")),
         "cifar10_resnet:1202",
         "maskanynet:vit,tiny_imagenet",
         "maskanynet:swin,cifar100,224",
@@ -47,6 +48,24 @@ def test_maskanynet_has_a_config_for_each_network_and_set(network, data):
     backbone = build_classifier(config, 10).backbone
     assert isinstance(backbone, MaskAnyNet)
     assert config.data.image_size // backbone.stages()[-1].stride >= 2
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *(f"study_gbgm:{table}" for table in ("2,110", "3", "4", "5", "5,swin")),
+        *(f"study_maskanynet:{s}" for s in ("gain", "parts", "strategies", "fusion", "ratios")),
+    ],
+)
+def test_every_method_of_a_papers_study_traces_its_inputs(spec):
+    config = load_config(
+        spec, {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
+    )
+    methods = method_configs(config)
+    assert set(config.study.paper) <= methods.keys()
+    assert len({str(method) for method in methods.values()}) == len(methods)
+    dataset = open_dataset(config.data)
+    assert len({Trainer(method, dataset).steps for method in methods.values()}) == 1
 
 
 def test_text_is_parsed_as_each_keys_type():

@@ -73,6 +73,15 @@ def test_class_folders_alone_get_a_seeded_stratified_split(tmp_path):
     assert held == names(opened(tmp_path).eval) != names(opened(tmp_path, split_seed=1).eval)
 
 
+@pytest.mark.parametrize("given", [False, True])
+def test_tuning_never_touches_the_reported_images(tmp_path, given):
+    touch(tmp_path, *(f"train/{name}/{i}.jpg" for name in "ab" for i in range(25)))
+    touch(tmp_path, *["val/a/0.jpg"] * given)
+    usual, tuning = opened(tmp_path), opened(tmp_path, tuning=True)
+    assert sorted(names(tuning.train) + names(tuning.eval)) == sorted(names(usual.train))
+    assert len(tuning.eval) == len(usual.train) // 5
+
+
 def test_tiny_imagenet(tmp_path):
     touch(tmp_path, "train/n2/images/a.JPEG", "train/n1/images/b.JPEG", "train/n1/n1_boxes.txt")
     touch(tmp_path, "val/images/val_0.JPEG", "val/images/val_1.JPEG", "test/images/test_0.JPEG")

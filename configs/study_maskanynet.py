@@ -1,0 +1,53 @@
+"""MaskAnyNet's Tables 2 to 6 and Figure 4 as studies.
+
+    python main.py compare --config=configs/study_maskanynet.py:STUDY,NETWORK,DATA
+
+STUDY is gain (Tables 2 and 3), parts (Table 4), strategies (Table 5), fusion (Table 6) or ratios
+(Figure 4). NETWORK and DATA are those of `maskanynet.py`; the paper's ablations use imagenet. The
+report shows the gains in top-1 that the paper's text states. None of these studies has been run at
+full size.
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from gbgm_jax.config import load_config
+from gbgm_jax.errors import require_choice
+from gbgm_jax.masks.stitching import STRATEGIES
+
+PAPER_GAINS = {
+    "cifar10": {"resnet34": 1.56, "efficientnetv2": 1.03, "vit": 0.42, "swin": 0.67},
+    "cifar100": {"resnet34": 1.78, "efficientnetv2": 1.42, "vit": 0.97},
+    "tiny_imagenet": {"resnet34": 2.08, "efficientnetv2": 1.28, "vit": 1.68, "swin": 1.71},
+    "imagenet": {"resnet34": 1.45, "vit": 1.56},
+}
+
+
+def variant(**options: Any) -> dict[str, Any]:
+    return {f"model.maskanynet.{key}": v for key, v in {"enabled": True, **options}.items()}
+
+
+# The methods of each study, besides the plain network and the default MaskAnyNet.
+STUDIES = {
+    "gain": {"control": variant(prob=0)},
+    "parts": {"mask_only": variant(fusion="none"), "mask_and_reuse": variant(ffa_depth=0)},
+    "strategies": {name: variant(strategy=name) for name in STRATEGIES[1:]},
+    "fusion": {f"{level}_fusion": variant(fusion=level) for level in ("image", "decision")},
+    "ratios": {
+        f"{name}_{percent}": variant(strategy=name, ratio=percent / 100)
+        for name in STRATEGIES
+        for percent in (10, 25, 40, 55)
+        if (name, percent) != ("patch_grid", 25)
+    },
+}
+
+
+def get_config(study: str = "gain", network: str = "resnet34", data: str = "cifar10") -> ConfigDict:
+    require_choice("study", study, STUDIES)
+    config = load_config(f"maskanynet:{network},{data}")
+    config.study.custom = STUDIES[study]
+    config.study.methods = ",".join(["none", *STUDIES[study], "maskanynet"])
+    if network in PAPER_GAINS[data]:
+        config.study.paper = {"maskanynet": f"+{PAPER_GAINS[data][network]:.2f}"}
+    return config

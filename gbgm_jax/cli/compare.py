@@ -1,0 +1,45 @@
+"""`gbgm compare`."""
+
+import os
+import re
+from argparse import Namespace
+from pathlib import Path
+
+from gbgm_jax.cli.options import required_config
+from gbgm_jax.config import override
+from gbgm_jax.config.loading import config_name
+from gbgm_jax.errors import require
+from gbgm_jax.study import compare
+from gbgm_jax.study.plan import saved_config
+from gbgm_jax.study.reports import markdown_table
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.workdir and not arguments.config:
+        config = override(saved_config(arguments.workdir), arguments.overrides)
+    else:
+        config = required_config(arguments)
+    folder = arguments.workdir or Path("runs", f"{config_name(arguments.config)}-study")
+    summary = compare(
+        config, folder, shard=_shard(arguments.shard), report_only=arguments.report_only
+    )
+    print(markdown_table(summary))
+    print(folder / "report.md")
+    failed = sum(bool(outcome.failure) for outcome in summary.outcomes)
+    require(not failed, f"{failed} of {len(summary.outcomes)} runs failed; the report names them")
+
+
+def _shard(text: str | None) -> tuple[int, int]:
+    if text is None and "SLURM_ARRAY_TASK_ID" in os.environ:
+        place, first, last = (
+            int(os.environ[f"SLURM_ARRAY_TASK_{k}"]) for k in ("ID", "MIN", "MAX")
+        )
+        count = int(os.environ["SLURM_ARRAY_TASK_COUNT"])
+        require(count == last - first + 1, "the Slurm array has gaps; pass --shard=I/N")
+        return place - first, count
+    match = re.fullmatch(r"(\d+)/(\d+)", text or "0/1")
+    require(
+        match and int(match[1]) < int(match[2]), f"--shard must be I/N with I below N, not {text}"
+    )
+    assert match is not None
+    return int(match[1]), int(match[2])
