@@ -34,8 +34,8 @@ class Augmentation:
     jitter: float = 0.0
     fill: tuple[int, ...] = (128,)
 
-    def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Returns the image, and `[H, W]` that is False where a pixel is only padding."""
+    def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+        """Returns the image, and `[H, W]` that is False on fill; None if there can be none."""
         # A key per step, used or not, so that turning one step on leaves the others' draws alone.
         crop, flip, rotation, policy, jitter = jax.random.split(key, 5)
 
@@ -52,11 +52,14 @@ class Augmentation:
                 )
             return array
 
-        valid = move(jnp.ones((*image.shape[:2], 1), jnp.uint8), (0,), geometry_only=True)
+        valid = None
+        if self.rotation or self.policy != "none" or self.padding and self.padding_mode == "zeros":
+            ones = jnp.ones((*image.shape[:2], 1), jnp.uint8)
+            valid = move(ones, (0,), geometry_only=True)[..., 0] > 0
         image = move(image, self.fill, geometry_only=False)
         if self.jitter:
             image = color_jitter(jitter, image, strength=self.jitter)
-        return image, valid[..., 0] > 0
+        return image, valid
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Masking:
     ramp: float = 0.0
 
     def __call__(
-        self, key: jax.Array, image: jax.Array, valid: jax.Array, progress: ArrayLike = 1.0
+        self, key: jax.Array, image: jax.Array, valid: jax.Array | None, progress: ArrayLike = 1.0
     ) -> jax.Array:
         chance_key, mask_key = jax.random.split(key)
         if takes_valid(self.function):

@@ -9,7 +9,7 @@ from gbgm_jax.errors import require, require_choice, require_fraction
 from gbgm_jax.masks.batching import per_image
 from gbgm_jax.masks.blocks import Grid, is_large
 from gbgm_jax.masks.ranking import lowest
-from gbgm_jax.masks.scores import score_grids
+from gbgm_jax.masks.scores import score_grids, valid_areas
 
 
 @per_image
@@ -32,13 +32,14 @@ def gbgm(
         ratio: Fraction of the remaining blocks that each stage removes.
         stages: With 2, surviving blocks are split 2x2 and ranked again. Default: 2 from 112 px.
         score: `centre` (Eq. 3) or `radius` (the mean deviation of the whole block).
-        valid: `[..., H, W]`, False on padding. Blocks that touch padding are not ranked.
+        valid: `[..., H, W]`, False on padding. Padding is neither scored nor removed, and a
+            block that is mostly padding is not ranked.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
     """
     grids = _stage_grids(images, block_size, stages)
-    return _remove_lowest(key, grids, score_grids(images, grids, score), ratio, valid)
+    return _remove_lowest(key, grids, score_grids(images, grids, score, valid), ratio, valid)
 
 
 @per_image
@@ -81,14 +82,14 @@ def gbgm_stochastic(
         literal: Follow the printed algorithm, which contradicts the paper's prose: count only
             the recovered cells, pad with zeros, and keep a cell that is *below* the noise.
         upsample: `nearest`, or `bilinear` followed by a threshold at one half.
-        valid: `[..., H, W]`, False on padding. Blocks that touch padding are always kept.
+        valid: `[..., H, W]`, False on padding. It is treated as in `gbgm`.
     """
     require_fraction("coarse_keep", coarse_keep)
     require_fraction("fine_keep", fine_keep)
     require_choice("upsample", upsample, ("nearest", "bilinear"))
     coarse_key, fine_key, noise_key = jax.random.split(key, 3)
     coarse, fine = _stage_grids(images, block_size, stages=2)
-    coarse_scores, fine_scores = score_grids(images, [coarse, fine], score)
+    coarse_scores, fine_scores = score_grids(images, [coarse, fine], score, valid)
 
     content = _content(coarse, valid)
     kept = lowest(coarse_key, -coarse_scores, content, coarse_keep)
@@ -103,9 +104,8 @@ def gbgm_stochastic(
     noise = jax.random.uniform(noise_key, fine.shape, minval=1e-6, maxval=1 - 1e-6)
     cells = importance < noise if literal else (importance > noise) | (span == 0)
     cells |= ~coarse.spread(content, fine)
-    if upsample == "nearest":
-        return fine.spread(cells)
-    return fine.interpolate(cells) >= 0.5
+    keep = fine.spread(cells) if upsample == "nearest" else fine.interpolate(cells) >= 0.5
+    return _spare_padding(keep, valid)
 
 
 def _stage_grids(image: jax.Array, block_size: int | None, stages: int | None) -> list[Grid]:
@@ -117,10 +117,12 @@ def _stage_grids(image: jax.Array, block_size: int | None, stages: int | None) -
 
 
 def _content(grid: Grid, valid: jax.Array | None) -> jax.Array:
-    """Which blocks are free of padding."""
-    if valid is None:
-        return jnp.ones(grid.shape, bool)
-    return grid.sum(jnp.logical_not(valid), jnp.int32) == 0
+    """Which blocks are at least half image."""
+    return 2 * valid_areas(grid, valid) >= grid.areas
+
+
+def _spare_padding(keep: jax.Array, valid: jax.Array | None) -> jax.Array:
+    return keep if valid is None else keep | jnp.logical_not(valid)
 
 
 def _remove_lowest(
@@ -137,4 +139,4 @@ def _remove_lowest(
         eligible = keep & _content(grid, valid)
         keep &= ~lowest(jax.random.fold_in(key, stage), stage_scores, eligible, ratio)
         previous = grid
-    return previous.spread(keep)
+    return _spare_padding(previous.spread(keep), valid)

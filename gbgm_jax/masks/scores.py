@@ -8,35 +8,47 @@ import numpy as np
 
 from gbgm_jax.errors import require, require_choice, require_positive
 from gbgm_jax.masks.blocks import Grid
+from gbgm_jax.masks.fill import apply
 
 SCORES = ("centre", "radius")
 _ROUNDING = 16 * float(np.finfo(np.float32).eps)
 
 
-def score_grids(image: jax.Array, grids: Sequence[Grid], score: str) -> list[jax.Array]:
-    """Scores of one image on nested grids, coarse to fine, in the image's own units."""
+def score_grids(
+    image: jax.Array, grids: Sequence[Grid], score: str, valid: jax.Array | None = None
+) -> list[jax.Array]:
+    """Scores of one image on nested grids, coarse to fine, over its `valid` pixels."""
     require_choice("score", score, SCORES)
     exact = image.dtype == jnp.uint8
     accumulator = jnp.int32 if exact else jnp.float32
+    if valid is not None:
+        image = apply(image, valid)
     finest = grids[-1].sum(image, accumulator)
 
     def on(grid: Grid) -> jax.Array:
-        areas = grid.areas.astype(np.float32)
+        areas = jnp.maximum(valid_areas(grid, valid), 1)
         totals = grid.sum(finest, accumulator, source=grids[-1]).astype(jnp.float32)
-        # area * |pixel - mean| is a whole number for uint8, so equal scores are exactly equal.
+        pixels, counted, sampled = image, valid, grid
         if score == "centre":
-            pixels = image[_centres(grid.rows)][:, _centres(grid.cols)]
+            rows, cols = _centres(grid.rows), _centres(grid.cols)
+            pixels, counted = jax.tree.map(lambda array: array[rows][:, cols], (image, valid))
             sampled = Grid(*(2 * np.arange(n + 1) for n in grid.shape))
-        else:
-            pixels, sampled = image, grid
         intensity = pixels.sum(-1, dtype=accumulator).astype(jnp.float32)
-        gaps = jnp.abs(sampled.spread(jnp.asarray(areas)) * intensity - sampled.spread(totals))
-        deviation = sampled.sum(gaps, jnp.float32) / sampled.areas
+        # area * |pixel - mean| is a whole number for uint8, so equal scores are exactly equal.
+        gaps = jnp.abs(sampled.spread(areas) * intensity - sampled.spread(totals))
+        deviation = sampled.sum(gaps if counted is None else gaps * counted, jnp.float32)
+        deviation /= jnp.maximum(valid_areas(sampled, counted), 1)
         if not exact:  # Flat blocks must tie at zero, whatever their sums rounded to.
             deviation = jnp.where(deviation <= _ROUNDING * jnp.abs(totals), 0, deviation)
         return deviation / (areas * image.shape[-1])
 
     return [on(grid) for grid in grids]
+
+
+def valid_areas(grid: Grid, valid: jax.Array | None) -> jax.Array:
+    """How many pixels of each block are not padding."""
+    areas = grid.areas if valid is None else grid.sum(valid, jnp.int32)
+    return jnp.asarray(areas, jnp.float32)
 
 
 def _centres(edges: np.ndarray) -> np.ndarray:

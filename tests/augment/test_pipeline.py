@@ -44,6 +44,12 @@ def test_gbgm_spends_nothing_on_padding(options):
     assert (~keep).any((1, 2)).all()
 
 
+def test_a_small_rotation_leaves_gbgm_its_budget():
+    images, valid = jax.vmap(Augmentation(rotation=10))(KEYS[:16], noise(16, 224, 224, 3))
+    removed = (~jax.vmap(Masking(masks.gbgm))(KEYS[:16], images, valid)).sum() / valid.sum()
+    assert removed == pytest.approx(38 / 196, abs=0.015)
+
+
 def test_valid_follows_autoaugments_geometry():
     images = np.full((400, 16, 16, 1), 255, np.uint8)
     out, valid = jax.vmap(Augmentation(policy="cifar10", fill=(7,)))(KEYS, images)

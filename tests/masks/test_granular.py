@@ -92,6 +92,17 @@ def test_a_letterbox_is_kept_out_of_the_ranking(mask):
         assert ((~keep).sum((1, 2)) == 3 * 16).all()
 
 
+@pytest.mark.parametrize("score", ["centre", "radius"])
+def test_a_block_with_some_padding_is_scored_on_its_content(score):
+    image, valid = noise(32, 32, 3), np.ones((32, 32), bool)
+    image[:8, :8], valid[:3] = 200, False
+    image[:3] = noise(3, 32, 3, seed=1)
+    keep = masks.gbgm(KEY, image, block_size=8, ratio=1 / 16, score=score, valid=valid)
+    expected = np.ones((32, 32), bool)
+    expected[3:8, :8] = False
+    np.testing.assert_array_equal(keep, expected)
+
+
 @pytest.mark.parametrize("literal", [False, True])
 def test_algorithm_1_keeps_cells_as_often_as_the_reference_says(literal):
     image = floats(48, 64, 3)
