@@ -15,32 +15,39 @@ from matplotlib.figure import Figure
 from gbgm_jax.analysis.figures import heat_map, picture_table
 from gbgm_jax.errors import require
 from gbgm_jax.models import Classifier
-from gbgm_jax.models.backbone import Scope
+from gbgm_jax.models.backbone import Features, Scope
 from gbgm_jax.models.classifier import Variables
 from gbgm_jax.models.maskanynet import REUSE
+from gbgm_jax.models.transformer import ATTENTION_NORM
 from gbgm_jax.train.trained import Trained
 
 
 def _run_with_probes(
     model: Classifier, variables: Variables, images: jax.Array, probes: Mapping[str, jax.Array]
-) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """The logits, and the grid after each block, to which that block's probe has been added."""
-    grids = {}
+) -> tuple[jax.Array, dict[str, Features]]:
+    """The logits, and the features after each block, with that block's probe added to the grid.
+
+    The normalised tokens that enter a block's attention are there too, as `<block>/attention`.
+    """
+    seen: dict[str, Features] = {}
+
+    def probed(name: str, features: Features) -> Features:
+        seen[name] = dataclasses.replace(features, grid=features.grid + probes.get(name, 0))
+        return seen[name]
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         output, module = call(*args, **kwargs), context.module
-        if (
-            isinstance(module, Scope)
-            and context.method_name == "__call__"
-            and REUSE not in module.path
-        ):
-            name = module.path[-1]
-            grids[name] = output.grid + probes.get(name, 0)
-            return dataclasses.replace(output, grid=grids[name])
+        if context.method_name != "__call__" or REUSE in module.path:
+            return output
+        if isinstance(module, Scope):
+            return probed(module.name or "", output)
+        if module.name == ATTENTION_NORM and output.ndim == 3 and seen:
+            before = next(reversed(seen.values()))
+            return probed(f"{module.path[-2]}/attention", before.with_tokens(output)).tokens()
         return output
 
     with nn.intercept_methods(intercept):
-        return jnp.asarray(model.apply(variables, images)), grids
+        return jnp.asarray(model.apply(variables, images)), seen
 
 
 def grad_cam(
@@ -49,28 +56,30 @@ def grad_cam(
     """Maps as `[N, h, w]`, with the classes that they explain and those classes' probabilities.
 
     `images` are normalised. Without a `target`, each image's predicted class is explained. The
-    map is taken after the last block whose grid still affects the logits: for a model that reads
-    a class token, that is the input of its last attention.
+    map is taken on the last grid. Where the head reads a class token, that grid has no effect,
+    so it is taken on the input of the last attention.
     """
-    names = [name for stage in model.backbone.stages() for name in stage.blocks]
+    blocks = [name for stage in model.backbone.stages() for name in stage.blocks]
     run = functools.partial(_run_with_probes, model)
 
     @jax.jit
-    def maps(variables: Variables, images: jax.Array) -> tuple[Any, ...]:
+    def maps(variables: Variables, images: jax.Array) -> tuple[jax.Array, ...]:
         shapes = jax.eval_shape(run, variables, images, {})[1]
-        probes = {name: jnp.zeros_like(shapes[name]) for name in names[-3:]}
-        logits, pull_back, grids = jax.vjp(
-            lambda p: run(variables, images, p), probes, has_aux=True
+        attentions = [f"{name}/attention" for name in blocks if f"{name}/attention" in shapes]
+        name = (attentions if attentions and shapes[blocks[-1]].prefix is not None else blocks)[-1]
+        logits, pull_back, seen = jax.vjp(
+            lambda probe: run(variables, images, {name: probe}),
+            jnp.zeros_like(shapes[name].grid),
+            has_aux=True,
         )
         classes = logits.argmax(-1) if target is None else jnp.full(len(images), target)
         chosen = jax.nn.one_hot(classes, model.num_classes)
-        weights = {n: g.mean((1, 2), keepdims=True) for n, g in pull_back(chosen)[0].items()}
-        cams = {n: (nn.relu((w * grids[n]).sum(-1)), w.any()) for n, w in weights.items()}
+        weights = pull_back(chosen)[0].mean((1, 2), keepdims=True)
+        cams = nn.relu((weights * seen[name].grid).sum(-1))
         return cams, classes, (jax.nn.softmax(logits) * chosen).sum(-1)
 
     cams, classes, probabilities = jax.device_get(maps(variables, images))
-    last = next((name for name in reversed(names[-3:]) if cams[name][1]), names[-1])
-    return cams[last][0], classes, probabilities
+    return cams, classes, probabilities
 
 
 def feature_maps(model: Classifier, variables: Variables, images: jax.Array) -> list[np.ndarray]:
@@ -78,11 +87,21 @@ def feature_maps(model: Classifier, variables: Variables, images: jax.Array) -> 
 
     @jax.jit
     def maps(variables: Variables, images: jax.Array) -> list[jax.Array]:
-        grids = _run_with_probes(model, variables, images, {})[1]
-        outputs = [grids[list(stage.blocks)[-1]] for stage in model.backbone.stages()]
-        return [jnp.abs(grid - grid.mean((1, 2), keepdims=True)).mean(-1) for grid in outputs]
+        seen = _run_with_probes(model, variables, images, {})[1]
+        grids = [seen[list(stage.blocks)[-1]].grid for stage in model.backbone.stages()]
+        return [jnp.abs(grid - grid.mean((1, 2), keepdims=True)).mean(-1) for grid in grids]
 
     return jax.device_get(maps(variables, images))
+
+
+def _caption(name: str, probability: float) -> str:
+    short = f"class {name}" if name.isdecimal() else name.partition(",")[0]
+    return f"{short}: {probability:.0%}"
+
+
+def _without_outliers(values: np.ndarray) -> np.ndarray:
+    """Transformers keep a few tokens with huge norms, which would leave all the rest dark."""
+    return np.minimum(values, np.percentile(values, 94)) - values.min()
 
 
 def explain(
@@ -102,11 +121,9 @@ def explain(
         enlarged = np.asarray(jax.image.resize(cams, images.shape[:3], "bilinear"))
         cam_rows.setdefault("image", list(images))
         cam_rows[label] = list(map(heat_map, enlarged, images))
-        captions[label] = [
-            f"{names[c]} {p:.0%}" for c, p in zip(classes, probabilities, strict=True)
-        ]
+        captions[label] = list(map(_caption, (names[c] for c in classes), probabilities))
         for stage, maps in enumerate(feature_maps(task.model, trained.variables, inputs)):
-            stage_rows[stage, label] = [heat_map(one - one.min()) for one in maps]
+            stage_rows[stage, label] = [heat_map(_without_outliers(one)) for one in maps]
     ordered = sorted(stage_rows, key=lambda row: row[0])
     by_stage = {f"{label}\nstage {stage}": stage_rows[stage, label] for stage, label in ordered}
     first = {"image": cam_rows["image"]}

@@ -71,7 +71,7 @@ def _measure(
 def analyze(
     network: Trained, paths: Sequence[str], reuse: Callable[..., tuple[jax.Array, jax.Array]]
 ) -> Batch:
-    """Measures each image under each strategy. Holes are black, as in the paper's figures."""
+    """Measures each image under each strategy. The masked image's holes are black."""
 
     def example(index: int, _: object) -> Batch:
         return {"image": network.task.resizer.load(paths[index]), "place": np.int32(index)}

@@ -1,11 +1,12 @@
 """AutoAugment on the device.
 
 Under vmap a switch would run all fourteen operations. Each is instead described by numbers for
-one warp, one lookup table and one blend, which every image goes through.
+one warp, one lookup table and one blend. On an accelerator every image goes through all three; a
+CPU takes the images in turn, and skips the parts that would change nothing.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -60,21 +61,31 @@ def describe(name: str, level: int, sign: int, height: int, width: int) -> Opera
     return Operation._make(fields)
 
 
-def perform(image: jax.Array, operation: Operation, fill: ArrayLike) -> jax.Array:
-    """Applies an operation to one uint8 image."""
-    image = warp(image, operation.matrix, fill)
-    counts = colour.histograms(image)
-    tables = (
-        jnp.broadcast_to(operation.table, counts.shape),
-        colour.autocontrast_tables(counts),
-        colour.equalize_tables(counts),
-    )
-    image = colour.look_up(image, jnp.stack(tables)[operation.adaptive])
-    bases = [colour.mean_grey(image), colour.grey(image), colour.smooth(image)]
-    base = jnp.zeros(())
-    for place, candidate in enumerate(bases, start=1):
-        base = jnp.where(operation.blend == place, candidate, base)
-    return colour.blend(base, image, operation.factor)
+def perform(
+    image: jax.Array, operation: Operation, fill: ArrayLike, geometry_only: bool = False
+) -> jax.Array:
+    """Applies an operation to one uint8 image, or only its warp to any array."""
+
+    def through_table(image: jax.Array) -> jax.Array:
+        forms = [
+            lambda: jnp.broadcast_to(operation.table, (image.shape[-1], 256)),
+            lambda: colour.autocontrast_tables(colour.histograms(image)),
+            lambda: colour.equalize_tables(colour.histograms(image)),
+        ]
+        return colour.look_up(image, jax.lax.switch(operation.adaptive, forms))
+
+    def blended(image: jax.Array) -> jax.Array:
+        bases = (lambda _: 0.0, colour.mean_grey, colour.grey, colour.smooth)
+        blends = [lambda x, base=base: colour.blend(base(x), x, operation.factor) for base in bases]
+        return jax.lax.switch(operation.blend, blends, image)
+
+    parts = [((operation.matrix != jnp.eye(2, 3)).any(), lambda x: warp(x, operation.matrix, fill))]
+    if not geometry_only:
+        has_table = (operation.adaptive > 0) | (operation.table != jnp.arange(256)).any()
+        parts += [(has_table, through_table), (operation.factor != 1, blended)]
+    for needed, part in parts:
+        image = jax.lax.cond(needed, part, lambda x: x, image)
+    return image
 
 
 @functools.lru_cache
@@ -112,11 +123,10 @@ def autoaugment(
     runs, signs = jax.random.uniform(step_key, (2, 2))
     variants = jnp.where(runs < chances[choice], 1 + (signs < 0.5), 0)
 
+    run: Any = functools.partial(perform, fill=np.asarray(fill), geometry_only=geometry_only)
+    if jax.default_backend() == "cpu":
+        run = jax.custom_batching.sequential_vmap(run)
     image = images if geometry_only else colour.to_bytes(images)
     for step in range(2):
-        operation = Operation._make(field[choice, step, variants[step]] for field in operations)
-        if geometry_only:
-            image = warp(image, operation.matrix, jnp.asarray(fill))
-        else:
-            image = perform(image, operation, jnp.asarray(fill))
+        image = run(image, Operation._make(a[choice, step, variants[step]] for a in operations))
     return image if geometry_only else colour.from_bytes(image, images.dtype)

@@ -12,8 +12,17 @@ from gbgm_jax.errors import InputError, Interrupted
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    code = _run(sys.argv[1:] if argv is None else argv)
+    jax = sys.modules.get("jax")
+    if code == 1 and jax and jax.distributed.is_initialized():
+        # A normal exit would wait minutes for hosts that are themselves waiting for this one.
+        os._exit(code)
+    return code
+
+
+def _run(argv: Sequence[str]) -> int:
     try:
-        arguments = parse(sys.argv[1:] if argv is None else argv)
+        arguments = parse(argv)
         reuse_freed_memory()
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         _quieten_libraries()

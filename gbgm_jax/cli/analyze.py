@@ -10,7 +10,7 @@ from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.builders import reuse_function
 
-_PAPERS_NETWORK = "timm/resnet101.tv_in1k"
+_DEFAULT_NETWORK = "timm/resnet50.a1_in1k"
 _TABLE, _PER_IMAGE = "analysis.md", "analysis.csv"
 _OPTIONS = ("ratio", "cell_size", "block_size", "upsample")
 _NOTE = (
@@ -23,7 +23,7 @@ _NOTE = (
 def run(arguments: Namespace) -> None:
     paths = image_paths(arguments.paths)
     if not (arguments.weights or arguments.workdir or arguments.config):
-        arguments.weights = _PAPERS_NETWORK
+        arguments.weights = _DEFAULT_NETWORK
     network = trained_model(arguments, ["seed", *(f"model.maskanynet.{key}" for key in _OPTIONS)])
     config = network.config
     chosen = Stream.SUBSET.generator(config.seed).permutation(len(paths))[: arguments.count]

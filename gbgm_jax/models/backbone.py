@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import flax.linen as nn
 import flax.struct
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 
@@ -18,6 +19,17 @@ class Features:
     grid: jax.Array
     prefix: jax.Array | None = None
     reuse: "Features | None" = None  # MaskAnyNet's second branch, until it is fused.
+
+    def tokens(self) -> jax.Array:
+        """The prefix and then the grid, as one `[N, T, C]` sequence."""
+        flat = self.grid.reshape(len(self.grid), -1, self.grid.shape[-1])
+        return flat if self.prefix is None else jnp.concatenate([self.prefix, flat], axis=1)
+
+    def with_tokens(self, tokens: jax.Array) -> "Features":
+        """The inverse of `tokens`."""
+        count = 0 if self.prefix is None else self.prefix.shape[1]
+        grid = tokens[:, count:].reshape(*self.grid.shape[:3], -1)
+        return dataclasses.replace(self, grid=grid, prefix=tokens[:, :count] if count else None)
 
 
 # A block makes its layers inline, as the body of a compact module does. The flag is `train`.

@@ -56,9 +56,9 @@ def locate(source: str, filename: str) -> Path:
     try:
         return Path(huggingface_hub.hf_hub_download(source, filename))
     except (OSError, ValueError) as error:
-        reason = type(error).__name__
         raise InputError(
-            f"cannot download {filename} of {source} from Hugging Face ({reason})"
+            f"cannot download {filename} of {source} from Hugging Face ({type(error).__name__}); "
+            "check the id and the connection, or give the path of a copy"
         ) from error
 
 

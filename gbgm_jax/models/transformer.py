@@ -9,6 +9,8 @@ import jax.numpy as jnp
 
 from gbgm_jax.models.layers import DENSE_INIT, dense, drop_branch, layer_norm, pad_to_multiple
 
+ATTENTION_NORM = "norm1"
+
 
 def embed_patches(images: jax.Array, width: int, size: int) -> jax.Array:
     """Pads the images to whole patches, so that no border strip is dropped."""
@@ -47,7 +49,7 @@ def transformer_block(
     drop_rate: float,
     epsilon: float,
 ) -> jax.Array:
-    x += drop_branch(attend(layer_norm(x, name="norm1", epsilon=epsilon)), train, drop_rate)
+    x += drop_branch(attend(layer_norm(x, name=ATTENTION_NORM, epsilon=epsilon)), train, drop_rate)
     y = dense(layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1")
     y = dense(nn.gelu(y, approximate=False), x.shape[-1], name="mlp.fc2")
     return x + drop_branch(y, train, drop_rate)

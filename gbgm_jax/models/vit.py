@@ -75,12 +75,4 @@ def _embed(features: Features, train: bool, patch: int, width: int, side: int) -
 
 def _on_tokens(function: Callable[[jax.Array, bool], jax.Array]) -> Block:
     """Makes a block of a function of the prefix and the grid as one sequence."""
-
-    def block(features: Features, train: bool) -> Features:
-        grid, prefix = features.grid, features.prefix
-        assert prefix is not None
-        tokens = jnp.concatenate([prefix, grid.reshape(len(grid), -1, grid.shape[-1])], axis=1)
-        prefix, rest = jnp.split(function(tokens, train), [prefix.shape[1]], axis=1)
-        return dataclasses.replace(features, grid=rest.reshape(grid.shape), prefix=prefix)
-
-    return block
+    return lambda features, train: features.with_tokens(function(features.tokens(), train))
