@@ -53,7 +53,11 @@ class Augmentation:
             return array
 
         valid = None
-        if self.rotation or self.policy != "none" or self.padding and self.padding_mode == "zeros":
+        if (
+            self.rotation
+            or self.policy != "none"
+            or (self.padding and self.padding_mode == "zeros")
+        ):
             ones = jnp.ones((*image.shape[:2], 1), jnp.uint8)
             valid = move(ones, (0,), geometry_only=True)[..., 0] > 0
         image = move(image, self.fill, geometry_only=False)

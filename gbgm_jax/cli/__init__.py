@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it runs, so that help is quick."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -24,6 +25,8 @@ def _run(argv: Sequence[str]) -> int:
     try:
         arguments = parse(argv)
         reuse_freed_memory()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Any file name can be printed.
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         _quieten_libraries()
         importlib.import_module(f"gbgm_jax.cli.{arguments.command}").run(arguments)
@@ -35,6 +38,12 @@ def _run(argv: Sequence[str]) -> int:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"error: {where}{error.strerror or error}", 1)
+    except RuntimeError as error:
+        if type(error).__name__ != "JaxRuntimeError":  # By name, to leave JAX unimported here.
+            raise
+        reason = str(error).partition("\n")[0]
+        hint = "; raise train.accumulate or set model.remat" * ("RESOURCE_EXHAUSTED" in reason)
+        return _fail(f"error: {reason}{hint}", 1)
     except Interrupted as stop:
         return _fail(str(stop), stop.exit_code)
     except KeyboardInterrupt:
@@ -43,9 +52,10 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def _quieten_libraries() -> None:
-    """Orbax logs failures that we report ourselves, and its unfinished reads and writes then
-    complain that their event loop has gone."""
+    """Orbax and tifffile log failures that we report ourselves, and Orbax's unfinished reads and
+    writes then complain that their event loop has gone."""
     logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.CRITICAL)
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     report = sys.unraisablehook
     sys.unraisablehook = lambda event: (
         None if str(event.exc_value) == "Event loop is closed" else report(event)

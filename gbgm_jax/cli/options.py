@@ -37,6 +37,8 @@ def workdir(arguments: Namespace) -> Path:
 def trained_model(arguments: Namespace, settable: Sequence[str] = ()) -> Trained:
     """The model that the flags name. Only `settable` keys, and those of no effect, may change."""
     require(not (arguments.weights and arguments.workdir), "pass --workdir or --weights, not both")
+    if arguments.config:
+        load_config(arguments.config)  # It may register a backbone of the user's own.
     if not arguments.weights:
         require(workdir(arguments).is_dir(), f"{workdir(arguments)} is not a folder")
     trained = load_trained(arguments.weights or workdir(arguments))

@@ -2,10 +2,8 @@
 
 from argparse import Namespace
 
-import jax
-
 from gbgm_jax.cli.options import format_scores, required_config, workdir
-from gbgm_jax.errors import InputError, require
+from gbgm_jax.errors import require
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import is_lead_host
 from gbgm_jax.train.hosts import join_hosts
@@ -20,11 +18,6 @@ def run(arguments: Namespace) -> None:
             arguments.hosts is None and arguments.host_id is None, "--hosts needs --coordinator"
         )
     folder = workdir(arguments)
-    try:
-        result = train(config, folder)
-    except jax.errors.JaxRuntimeError as error:
-        reason = str(error).partition("\n")[0]
-        hint = "; raise train.accumulate or set model.remat" * ("RESOURCE_EXHAUSTED" in reason)
-        raise InputError(f"the step failed: {reason}{hint}") from error
+    result = train(config, folder)
     if is_lead_host():
         print(f"{folder}: step {result['step']}, {format_scores(result['metrics'])}")

@@ -11,6 +11,7 @@ import numpy as np
 import pi_heif
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from gbgm_jax.data.deep_images import open_deep_tiff, to_eight_bits
 from gbgm_jax.errors import InputError, require
 
 MAX_PIXELS = 300_000_000
@@ -20,7 +21,10 @@ EXTENSIONS = (
 )
 # Listed, because some of Pillow's other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM", "TGA")
-_TIFF_BITS, _TIFF_PHOTOMETRIC = 258, 262
+_DECODING_ERRORS = (
+    *(OSError, EOFError, ValueError, LookupError, TypeError),
+    *(SyntaxError, RuntimeError, struct.error),
+)
 
 pi_heif.register_heif_opener()
 # Pillow's own limit would refuse the photos of 200-megapixel phones.
@@ -39,7 +43,8 @@ def decode(
     """`load_image` as a Pillow image. A large JPEG may shrink, to sides of `at_least` or more."""
     too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
     try:
-        with Image.open(file, formats=_FORMATS) as image:
+        with open(file, "rb") if isinstance(file, str | os.PathLike) else file as stream:
+            image = open_deep_tiff(stream, MAX_PIXELS) or Image.open(stream, formats=_FORMATS)
             require(image.width * image.height <= MAX_PIXELS, too_large)
             if at_least:
                 image.draft(None, (at_least, at_least))
@@ -50,7 +55,7 @@ def decode(
         raise InputError(f"cannot read {name}: {too_large}") from error
     except UnidentifiedImageError as error:
         raise InputError(f"cannot read {name}: not an image in a supported format") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+    except _DECODING_ERRORS as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {name}: {reason}") from error
 
@@ -70,7 +75,7 @@ def _scale_transparent_colour(image: Image.Image) -> None:
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_eight_bits(image)
+        image = _deep_grey(image)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
@@ -86,18 +91,9 @@ def _to_srgb(image: Image.Image) -> Image.Image:
     return Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Deep grey images. Those with no natural range are stretched, as scientific viewers do."""
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    tags = getattr(image, "tag_v2", {})
-    if image.mode.startswith("I;16") or (image.format == "PPM" and image.mode == "I"):
-        low, high = 0, 2 ** tags.get(_TIFF_BITS, (16,))[0] - 1
-        if tags.get(_TIFF_PHOTOMETRIC) == 0:  # Zero is white.
-            low, high = high, low
-    elif image.mode == "F" and low >= 0 and high <= 1:
-        low, high = 0, 1
-    grey = Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+def _deep_grey(image: Image.Image) -> Image.Image:
+    values = np.asarray(image)
+    grey = Image.fromarray(to_eight_bits(values, None if image.mode == "F" else 16))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]))
     return grey

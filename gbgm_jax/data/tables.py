@@ -87,7 +87,9 @@ def read_rows(
 def _spelling(text: str) -> object:
     """Equal for names that a spreadsheet or a typist would confuse: Cat and cat, 1 and 1.0."""
     number = re.fullmatch(r"0*(\d+)(?:[.,]0*)?", text)
-    return number[1] if number else " ".join(text.casefold().split())
+    return (
+        number[1] if number else "".join(filter(str.isprintable, " ".join(text.casefold().split())))
+    )
 
 
 def list_table(path: Path) -> dict[str, Listing]:

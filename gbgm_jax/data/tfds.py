@@ -23,7 +23,7 @@ try:
     builder = tfds.builder(sys.argv[1], data_dir=sys.argv[2], file_format="array_record")
     builder.download_and_prepare()
 except Exception as error:
-    sys.exit(" ".join(f"{type(error).__name__}: {error}".split())[:400])
+    sys.exit(" ".join(f"{type(error).__name__}: {error}".partition("Available")[0].split())[:400])
 """
 
 

@@ -1,5 +1,6 @@
 """A trained model, from a run folder, an export or pretrained weights."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +30,11 @@ class Trained:
     named: bool = True  # Whether the class names are those of a data set's folders or table.
 
 
+def _inference_task(config: ConfigDict, class_names: Sequence[str]) -> Classification:
+    """Without the training mask: a stored config must not be able to import a module."""
+    return Classification.build(override(copy.deepcopy(config), {"mask.name": "none"}), class_names)
+
+
 def load_run(workdir: str | Path) -> Trained:
     """The newest weights of a run: their moving average, if the run keeps one."""
     run = RunFolder(workdir)
@@ -42,9 +48,7 @@ def load_run(workdir: str | Path) -> Trained:
     else:
         require(result["step"] == step, f"the last checkpoint of {workdir} is missing or damaged")
     variables = saved.get("average", saved["variables"])
-    return Trained(
-        config, class_names, Classification.build(config, class_names), variables, run, step
-    )
+    return Trained(config, class_names, _inference_task(config, class_names), variables, run, step)
 
 
 def load_weights(source: str) -> Trained:
@@ -57,7 +61,7 @@ def load_weights(source: str) -> Trained:
         settings = {"model.name": "", "model.pretrained": source, "data.source": ""}
         config = resolve_config(override(base_config(), settings))
     class_names = card.class_names or [str(number) for number in range(card.num_classes or 0)]
-    task = Classification.build(config, class_names)
+    task = _inference_task(config, class_names)
     variables = load_tensors(task.model, read_tensors(source), source, jax.random.key(0))
     return Trained(config, class_names, task, variables, named=card.run_config is not None)
 

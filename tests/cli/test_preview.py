@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 from PIL import Image
 
@@ -42,3 +44,6 @@ def test_a_users_own_mask_trains(folder, tmp_path, monkeypatch):
     options = {"mask.name": "my_masks:top_quarter", "model.name": "two_layers"}
     assert main(small_flags(folder, tmp_path / "run", options)) == 0
     assert {row["train/masked_fraction"] for row in log_rows(tmp_path / "run")} == {0.25}
+    (tmp_path / "my_masks.py").unlink()
+    monkeypatch.delitem(sys.modules, "my_masks")
+    assert main(["eval", f"--workdir={tmp_path / 'run'}"]) == 0  # Scoring imports nothing.

@@ -3,11 +3,12 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageCms
 
 from gbgm_jax.data import Resizer, load_image
 from gbgm_jax.errors import InputError
-from tests.helpers import noise
+from tests.helpers import ROOT, noise
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
 PICTURE = noise(2, 3, 3).repeat(16, 0).repeat(16, 1)
@@ -63,6 +64,36 @@ def test_the_content_decides_the_format_not_the_ending(tmp_path):
 )
 def test_deep_grey_images(tmp_path, ending, values):
     np.testing.assert_array_equal(reloaded(tmp_path / f"a.{ending}", values)[..., 1], RAMP)
+
+
+DEEP = PICTURE.astype(np.uint16) * 257
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "shown"),
+    [
+        (DEEP, {"compression": "lzw"}, PICTURE),
+        (DEEP.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}, PICTURE),
+        (PICTURE / 255, {"photometric": "rgb"}, PICTURE),
+        (np.rot90(DEEP), {"extratags": [(274, "H", 1, 6)]}, PICTURE),
+        (DEEP[..., 0] >> 4, {"bitspersample": 12}, PICTURE[..., :1]),
+        (~DEEP[..., 0], {"photometric": "miniswhite"}, PICTURE[..., :1]),
+        (DEEP.transpose(2, 0, 1), {"imagej": True}, PICTURE[..., :1]),
+        (np.float32(RAMP / 255), {"byteorder": ">", "compression": "zlib"}, RAMP[..., None]),
+        (RAMP.astype(np.uint32) << 24, {}, RAMP[..., None]),
+        (np.dstack([DEEP, DEEP[..., 0] * 0]), {"extrasamples": ["unassalpha"]}, 255),
+        (np.full((2, 2, 4), 30000, np.uint16), {"extrasamples": ["assocalpha"]}, 255),
+    ],
+)
+def test_deep_tiffs(tmp_path, values, options, shown):
+    tifffile.imwrite(tmp_path / "a.tif", values, **options)
+    loaded = load_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(loaded, np.broadcast_to(shown, loaded.shape))
+
+
+def test_a_phones_heic_is_upright():
+    """The file is PICTURE, stored on its side."""
+    assert np.abs(load_image(ROOT / "tests/data/turned.heic") - PICTURE.astype(int)).mean() < 2
 
 
 def test_a_dark_16_bit_image_stays_dark(tmp_path):
@@ -129,10 +160,11 @@ def test_a_colour_profile_is_applied_and_a_broken_one_is_not(tmp_path):
     [
         (b"", "not an image"),
         (b"<html>", "not an image"),
+        (b"II*\0\x08\0\0\0", ""),
         (png(18_000, 18_000, 8, 0), "more than the limit"),
         (png(99_000, 99_000, 8, 0), "more than the limit"),
     ],
-    ids=["empty", "text", "large", "huge"],
+    ids=["empty", "text", "tiff", "large", "huge"],
 )
 def test_bad_files_are_named(tmp_path, content, reason):
     (tmp_path / "a.png").write_bytes(content)

@@ -167,6 +167,7 @@ def test_a_table_as_people_save_it(table, text):
         (CLEAN + "x/4.jpg,,train", "line 5: the label is empty"),
         (CLEAN + "x/4.jpg,Cat,train", "'Cat' is also written 'cat'"),
         (CLEAN + "x/4.jpg,1,train\nx/5.jpg,1.0,train", "'1.0' is also written '1'"),
+        (CLEAN + "x/4.jpg,cat\u200b,train", "is also written 'cat'"),
         (CLEAN + "x/4.jpg,cat,dog,train", "more cells than columns"),
         (CLEAN + "x/4.jpg,cat,later", "the split 'later'"),
         (CLEAN + "./x/1.jpg,cat,val", "listed twice"),

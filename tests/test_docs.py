@@ -1,0 +1,35 @@
+import re
+
+import pytest
+
+from gbgm_jax import masks
+from gbgm_jax.config import base_config, flatten
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    """Blocks marked `py` are fragments, or need the network."""
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples(page)), {"__name__": __name__})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_key_is_documented():
+    text = (ROOT / "docs/configs.md").read_text()
+    generated = ("model.maskanynet.", *(f"mask.{name}." for name in masks.MASKS))
+    keys = [key for key in flatten(base_config().to_dict()) if not key.startswith(generated)]
+    assert [key for key in keys if f"`{key}`" not in text] == []
