@@ -45,7 +45,10 @@ def by_hand(trainer, steps, accumulate, rho, ema):
     def whole(params, stats, inputs):
         total = jax.tree.map(np.zeros_like, params)
         for i in range(accumulate):
-            grads, stats = gradient(params, stats, {k: v[i::accumulate] for k, v in inputs.items()})
+            part = {
+                key: inputs[key][i::accumulate] for key in ("image", "label", "masked_fraction")
+            }
+            grads, stats = gradient(params, stats, part)
             total = jax.tree.map(np.add, total, grads)
         return total, stats
 
