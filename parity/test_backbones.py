@@ -59,6 +59,10 @@ def randomised(name, images, **options):
         for key, parameter in reference.named_parameters():
             if parameter.ndim == 1 or "bias_table" in key:
                 parameter += 0.1 * torch.randn_like(parameter)
+        # As in trained networks, residual branches are small. Otherwise depth makes them chaotic.
+        for block in (m for m in reference.modules() if getattr(m, "has_skip", False)):
+            *_, last = (m for m in block.children() if isinstance(m, torch.nn.BatchNorm2d))
+            last.weight *= 0.1
         norms = [m for m in reference.modules() if isinstance(m, torch.nn.BatchNorm2d)]
         hooks = [norm.register_forward_pre_hook(calibrate) for norm in norms]
     theirs(reference, images)
@@ -114,13 +118,11 @@ def test_the_transformers_vit_on_photos(photos):
     ],
 )
 def test_converted_cnns(name, options, sides, tmp_path):
-    reference = randomised(name, noise(64, 64), **options)
-    model, variables = converted(reference, name, tmp_path, **options)
-    (tmp_path / "weights.safetensors").unlink()
-    for side in sides:
-        assert_match(
-            ours(model, variables, noise(side, side)), theirs(reference, noise(side, side))
-        )
+    for images in (noise(side, side) for side in sides):
+        reference = randomised(name, images, **options)
+        model, variables = converted(reference, name, tmp_path, **options)
+        (tmp_path / "weights.safetensors").unlink()
+        assert_match(ours(model, variables, images), theirs(reference, images))
 
 
 @pytest.mark.parametrize("size", [(64, 64), (65, 65), (128, 192)])
