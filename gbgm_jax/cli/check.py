@@ -13,7 +13,7 @@ def run(arguments: Namespace) -> None:
     if arguments.source:
         arguments.overrides["data.source"] = arguments.source
     require(
-        arguments.config or "data.source" in arguments.overrides,
+        arguments.config or arguments.workdir or "data.source" in arguments.overrides,
         "name a folder, a CSV or a --config",
     )
     config = optional_config(arguments)

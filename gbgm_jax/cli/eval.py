@@ -1,6 +1,5 @@
 """`gbgm eval`."""
 
-import copy
 from argparse import Namespace
 from pathlib import Path
 
@@ -21,18 +20,22 @@ _DATA_KEYS = (
 
 def run(arguments: Namespace) -> None:
     trained = trained_model(arguments, _DATA_KEYS)
-    data = copy.deepcopy(trained.config.data)
-    held_out = trained.run and trained.run.held_out()
-    if arguments.overrides.keys() & {"data.source", "data.eval_split"}:
-        data.tuning = False
-    if held_out and "data.eval_limit" not in arguments.overrides:
-        data.eval_limit = 0  # The saved split is already limited.
+    data = trained.config.data
+    elsewhere = "data.source" in arguments.overrides
+    require(trained.run or elsewhere, "say which images to score, with --config.data.source=DIR")
+    held_out = trained.run.held_out() if trained.run else []
     require(
-        trained.run or "data.source" in arguments.overrides,
-        "say which images to score, with --config.data.source=DIR",
+        held_out or arguments.overrides.get("data.eval_split") != "holdout",
+        "data.eval_split=holdout needs a run that held images out",
     )
+    if elsewhere or "data.eval_split" in arguments.overrides:
+        data.tuning = False
     source = open_evaluation(
-        data, trained.class_names, by_name=trained.named, held_out=held_out or ()
+        data,
+        trained.class_names,
+        by_name=trained.named,
+        held_out=held_out,
+        trained_on=not elsewhere,
     )
     folder = arguments.out or (trained.run.path if trained.run else Path()) / _name(arguments)
     claim_folder(folder, "eval", REPORT_FILES)

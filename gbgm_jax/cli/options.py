@@ -15,6 +15,7 @@ from gbgm_jax.models.classifier import Variables
 from gbgm_jax.progress import say
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
+from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trained import Trained, load_trained
 
 
@@ -24,9 +25,13 @@ def required_config(arguments: Namespace) -> ConfigDict:
 
 
 def optional_config(arguments: Namespace) -> ConfigDict:
+    """From `--config`, or else from the run in `--workdir`, or else the defaults."""
     if arguments.config:
         return required_config(arguments)
-    return override(base_config(), arguments.overrides)
+    of_run = arguments.workdir and RunFolder.is_one(arguments.workdir)
+    return override(
+        RunFolder(arguments.workdir).config() if of_run else base_config(), arguments.overrides
+    )
 
 
 def workdir(arguments: Namespace) -> Path:

@@ -60,7 +60,7 @@ def _build() -> argparse.ArgumentParser:
     compare.add_argument("--report-only", action="store_true", help="report on what has finished")
     compare.add_argument("--shard", help="I/N: do every Nth run, from I; default a Slurm array's")
 
-    check = command("check", "report on a data set before training", "not used")
+    check = command("check", "report on a data set before training", "check the data of this run")
     check.add_argument("source", nargs="?", help="a folder or a CSV; default the config's data")
     check.add_argument("--all", action="store_true", help="list every class and every problem")
 

@@ -8,7 +8,8 @@ import numpy as np
 from gbgm_jax import masks
 from gbgm_jax.analysis.figures import check_destination, save_figure
 from gbgm_jax.analysis.preview import preview_batch, preview_images
-from gbgm_jax.cli.options import images_to_draw, optional_config, required_config
+from gbgm_jax.cli.options import images_to_draw, optional_config
+from gbgm_jax.errors import require
 from gbgm_jax.tasks.builders import build_resizer
 from gbgm_jax.tasks.resolving import resolve_config
 
@@ -16,7 +17,14 @@ from gbgm_jax.tasks.resolving import resolve_config
 def run(arguments: Namespace) -> None:
     out = arguments.out or (arguments.workdir or Path()) / "preview.png"
     check_destination(out)
-    config = resolve_config((optional_config if arguments.paths else required_config)(arguments))
+    require(
+        arguments.paths
+        or arguments.config
+        or arguments.workdir
+        or "data.source" in arguments.overrides,
+        "name some images, or pass --config",
+    )
+    config = resolve_config(optional_config(arguments))
     names = (
         arguments.methods.split(",")
         if arguments.methods

@@ -16,7 +16,12 @@ from gbgm_jax.errors import require
 
 
 def open_evaluation(
-    config: ConfigDict, class_names: Sequence[str], *, by_name: bool, held_out: Sequence[str] = ()
+    config: ConfigDict,
+    class_names: Sequence[str],
+    *,
+    by_name: bool,
+    held_out: Sequence[str] = (),
+    trained_on: bool = False,
 ) -> Source:
     """The evaluation split of `config.source`, or all of its images if it has none.
 
@@ -27,6 +32,7 @@ def open_evaluation(
             sorted order, and there must be as many.
         held_out: The images that the model's run drew for evaluation. Where the data have no
             split of their own and hold these images, only they are scored.
+        trained_on: These are the model's training data, so only a split of them will do.
     """
     require(config.source, "say where the images are, with --config.data.source=DIR")
     if config.source == "sample" or is_tfds(config.source):
@@ -39,8 +45,10 @@ def open_evaluation(
         return dataset.eval
     splitting = Splitting("holdout" if config.tuning else config.eval_split)
     root, listing, is_split = _list(Path(config.source).expanduser(), splitting)
-    if not is_split and held_out:
-        listing = _held_out_part(listing, set(held_out), root)
+    if not is_split:
+        part = _held_out_part(listing, set(held_out), root)
+        require(part or not trained_on, f"{root} has no images that the run did not train on")
+        listing = part or listing
     if not by_name:
         found = sorted(set(listing.classes))
         require(
@@ -66,10 +74,10 @@ def _list(path: Path, splitting: Splitting) -> tuple[Path, Listing, bool]:
     return root, list_classes(root, splits.get("train", "")), False
 
 
-def _held_out_part(listing: Listing, held_out: set[str], root: Path) -> Listing:
+def _held_out_part(listing: Listing, held_out: set[str], root: Path) -> Listing | None:
     present = np.flatnonzero([path in held_out for path in listing.paths])
     if not len(present):
-        return listing
+        return None
     # Scoring all images of what looks like the training folder would count the training images.
     require(
         len(present) == len(held_out),

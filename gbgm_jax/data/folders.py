@@ -85,6 +85,9 @@ def split_folders(root: Path) -> tuple[Path, dict[str, str]]:
         if split := split_named(name):
             require(split not in splits, f"{root} has both {splits.get(split)}/ and {name}/")
             splits[split] = name
+    # A lone `train` with no folders of its own, among others, is a class: CIFAR-100 has one.
+    if len(splits) == 1 < len(folders) and not _entries(root / next(iter(splits.values())))[0]:
+        return root, {}
     return root, splits
 
 

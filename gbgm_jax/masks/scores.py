@@ -19,26 +19,32 @@ def score_grids(
 ) -> list[jax.Array]:
     """Scores of one image on nested grids, coarse to fine, over its `valid` pixels."""
     require_choice("score", score, SCORES)
-    exact = image.dtype == jnp.uint8
-    accumulator = jnp.int32 if exact else jnp.float32
+
+    def whole_below(grid: Grid, limit: int) -> bool:
+        """Whether every block's total is sure to be a whole number under `limit`."""
+        return image.dtype == jnp.uint8 and int(grid.areas.max()) * image.shape[-1] * 255 < limit
+
+    def accumulator(grid: Grid) -> type:
+        return jnp.int32 if whole_below(grid, 2**31) else jnp.float32
+
     if valid is not None:
         image = apply(image, valid)
-    finest = grids[-1].sum(image, accumulator)
+    finest = grids[-1].sum(image, accumulator(grids[-1]))
 
     def on(grid: Grid) -> jax.Array:
         areas = jnp.maximum(valid_areas(grid, valid), 1)
-        totals = grid.sum(finest, accumulator, source=grids[-1]).astype(jnp.float32)
+        totals = grid.sum(finest, accumulator(grid), source=grids[-1]).astype(jnp.float32)
         pixels, counted, sampled = image, valid, grid
         if score == "centre":
             rows, cols = _centres(grid.rows), _centres(grid.cols)
             pixels, counted = jax.tree.map(lambda array: array[rows][:, cols], (image, valid))
             sampled = Grid(*(2 * np.arange(n + 1) for n in grid.shape))
-        intensity = pixels.sum(-1, dtype=accumulator).astype(jnp.float32)
+        intensity = pixels.sum(-1, dtype=accumulator(grid)).astype(jnp.float32)
         # area * |pixel - mean| is a whole number for uint8, so equal scores are exactly equal.
         gaps = jnp.abs(sampled.spread(areas) * intensity - sampled.spread(totals))
         deviation = sampled.sum(gaps if counted is None else gaps * counted, jnp.float32)
         deviation /= jnp.maximum(valid_areas(sampled, counted), 1)
-        if not exact:  # Flat blocks must tie at zero, whatever their sums rounded to.
+        if not whole_below(grid, 2**24):  # Flat blocks must tie, however their sums round.
             deviation = jnp.where(deviation <= _ROUNDING * jnp.abs(totals), 0, deviation)
         return deviation / (areas * image.shape[-1])
 

@@ -129,7 +129,9 @@ class _Loop:
                     in_flight = None
                     self.pause(*due)
                 self.bar.update(size)
-                if stop and self.step < trainer.steps:
+                if self.step == trainer.steps:  # A signal during the last scoring counts too.
+                    stop = self.agreed_signal(signals)
+                if stop:
                     raise Interrupted(self.step, stop)
 
     def collect(self, metrics: Any) -> None:
@@ -141,7 +143,8 @@ class _Loop:
                 raise DivergedError(self.step)
 
     def agreed_signal(self, signals: list[int]) -> int:
-        if jax.process_count() > 1 and self.step % _HOSTS_AGREE_EVERY:
+        between = self.step % _HOSTS_AGREE_EVERY and self.step < self.trainer.steps
+        if jax.process_count() > 1 and between:
             return 0
         return int(from_all_hosts(np.int32(max(signals, default=0))).max())
 

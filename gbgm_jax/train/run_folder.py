@@ -65,10 +65,10 @@ class RunFolder:
     def write_result(self, result: dict[str, Any]) -> None:
         write_json(self.path / _RESULT, result)
 
-    def held_out(self) -> list[str] | None:
+    def held_out(self) -> list[str]:
         """The names of the evaluation images, if the run drew its own split."""
         if not (self.path / _SPLIT).exists():
-            return None
+            return []
         return [path for path, split in read_csv(self.path / _SPLIT) if split == "val"]
 
     def check(self, config: ConfigDict, dataset: Dataset) -> None:

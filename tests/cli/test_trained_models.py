@@ -57,6 +57,16 @@ def test_eval_keeps_to_the_split_that_the_run_drew(tmp_path):
     assert len(held_out) == 4
 
 
+def test_eval_never_falls_back_on_the_training_images(folder, tmp_path, capsys):
+    data = shutil.copytree(folder, tmp_path / "data")
+    train(small_config(data), tmp_path / "run")
+    flags = ["eval", f"--workdir={tmp_path / 'run'}"]
+    assert main([*flags, "--config.data.eval_split=holdout"]) == 1
+    shutil.rmtree(data / "val")
+    assert main(flags) == 1
+    assert "no images that the run did not train on" in capsys.readouterr().err
+
+
 def test_a_run_and_its_export_predict_the_same_names(finished_run, folder, tmp_path, capsys):
     assert main(["export", f"--workdir={finished_run}", f"--out={tmp_path}"]) == 0
     assert str(folder) not in (tmp_path / "config.json").read_text()

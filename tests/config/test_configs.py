@@ -53,6 +53,7 @@ def test_maskanynet_has_a_config_for_each_network_and_set(network, data):
 @pytest.mark.parametrize(
     "spec",
     [
+        "study_small_cifar",
         *(f"study_gbgm:{table}" for table in ("2,110", "3", "4", "5", "5,swin")),
         *(f"study_maskanynet:{s}" for s in ("gain", "parts", "strategies", "fusion", "ratios")),
     ],
@@ -62,7 +63,7 @@ def test_every_method_of_a_papers_study_traces_its_inputs(spec):
         spec, {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
     )
     methods = method_configs(config)
-    assert set(config.study.paper) <= methods.keys()
+    assert set(config.study.paper or {}) <= methods.keys()
     assert len({str(method) for method in methods.values()}) == len(methods)
     dataset = open_dataset(config.data)
     assert len({Trainer(method, dataset).steps for method in methods.values()}) == 1

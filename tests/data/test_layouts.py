@@ -49,6 +49,11 @@ def test_val_comes_before_test_unless_asked(tmp_path):
     assert names(opened(tmp_path, eval_split="holdout").eval)[0].startswith("train/a/")
 
 
+def test_a_class_may_be_called_train(tmp_path):
+    touch(tmp_path, *(f"{name}/{i}.jpg" for name in ("bus", "train") for i in range(3)))
+    assert opened(tmp_path).class_names == ["bus", "train"]
+
+
 def test_clutter_is_not_an_example(tmp_path):
     clutter = (".ipynb_checkpoints/a.jpg", ".DS_Store", "._a.jpg", "__MACOSX/a.jpg", "notes.txt")
     for folder in ("", "train/", "train/x/"):

@@ -122,6 +122,11 @@ def test_bilinear_upsampling_only_rounds_the_corners():
     assert 0 < (nearest != masks.gbgm_stochastic(KEY, images, upsample="bilinear")).mean() < 0.06
 
 
+def test_the_totals_of_a_large_bright_image_do_not_overflow():
+    image = np.full((1800, 1800, 3), 255, np.uint8)
+    assert not masks.granular_balls(image, min_size=400).any()
+
+
 def test_granular_balls_match_a_recursive_split():
     image = np.zeros((32, 32, 3), np.uint8)
     image[3:14, 17:30] = noise(11, 13, 3)

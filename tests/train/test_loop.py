@@ -1,5 +1,6 @@
 import json
 import shutil
+from signal import SIGTERM, raise_signal
 
 import chex
 import jax
@@ -8,10 +9,11 @@ import pytest
 
 from gbgm_jax.data import Dataset
 from gbgm_jax.data.sources import ArraySource
-from gbgm_jax.errors import InputError
+from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.train import train
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.train.trainer import Trainer
 from tests.helpers import (
     log_rows,
     noise,
@@ -127,6 +129,14 @@ def test_a_checkpoint_from_four_devices_resumes_on_one_and_two(folder, tmp_path)
     for devices in (1, 2, 4):
         train(small_config(folder, {"train.devices": devices}), tmp_path / str(devices))
     chex.assert_trees_all_close(*(saved_state(tmp_path / name) for name in "124"), atol=1e-5)
+
+
+def test_a_signal_during_the_last_scoring_is_not_swallowed(folder, whole, tmp_path):
+    evaluate = Trainer.evaluate
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted, match="step 10"):
+        patch.setattr(Trainer, "evaluate", lambda *a: raise_signal(SIGTERM) or evaluate(*a))
+        train(small_config(folder, RICH), tmp_path)
+    assert train(small_config(folder, RICH), tmp_path) == RunFolder(whole).result()
 
 
 def test_a_finished_run_is_left_alone(folder, whole):
