@@ -43,6 +43,18 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
+def require_known_format(where: str | Path, version: int, newest: int) -> None:
+    require(version <= newest, f"{where} has format version {version}; upgrade gbgm_jax")
+
+
+def read_record(path: Path, newest: int) -> dict[str, Any]:
+    """The JSON file that marks a folder as ours, and gives its format version."""
+    record = read_json(path)
+    require("format_version" in record, f"{path.parent} holds another program's {path.name}")
+    require_known_format(path.parent, record["format_version"], newest)
+    return record
+
+
 def as_text(cell: object) -> str:
     """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
     text = str(cell)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.files import read_json
+from gbgm_jax.files import read_json, require_known_format
 
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
 EXPORT_FORMAT_VERSION = 1
@@ -79,10 +79,7 @@ def read_card(source: str | os.PathLike[str]) -> Card:
 
 def _timm_card(config: dict[str, Any], source: str) -> Card:
     inputs, ours = config["pretrained_cfg"], config.get("gbgm_jax", {})
-    require(
-        ours.get("format_version", 0) <= EXPORT_FORMAT_VERSION,
-        f"{source} has format version {ours.get('format_version')}; upgrade gbgm_jax",
-    )
+    require_known_format(source, ours.get("format_version", 0), EXPORT_FORMAT_VERSION)
     preprocessing = Preprocessing(
         inputs["input_size"][-1],
         "squash" if inputs.get("crop_mode") == "squash" else "crop",

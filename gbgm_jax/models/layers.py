@@ -25,6 +25,7 @@ def conv(
     name: str,
     dilation: int = 1,
     same: bool = False,
+    groups: int = 1,
     bias: bool = False,
     init: Initializer = CONV_INIT,
 ) -> jax.Array:
@@ -35,6 +36,7 @@ def conv(
         stride,
         padding="SAME" if same else dilation * (size // 2),
         kernel_dilation=dilation,
+        feature_group_count=groups,
         use_bias=bias,
         kernel_init=init,
         conv_general_dilated=convolve,
@@ -46,20 +48,18 @@ def conv(
 def depthwise_conv(
     x: jax.Array, size: int, stride: int, *, name: str, dilation: int = 1, same: bool = False
 ) -> jax.Array:
-    channels = x.shape[-1]
-    return nn.Conv(
+    channels, init = x.shape[-1], nn.initializers.variance_scaling(2.0, "fan_in", "normal")
+    return conv(
+        x,
         channels,
-        (size, size),
+        size,
         stride,
-        padding="SAME" if same else dilation * (size // 2),
-        kernel_dilation=dilation,
-        feature_group_count=channels,
-        use_bias=False,
-        kernel_init=nn.initializers.variance_scaling(2.0, "fan_in", "normal"),
-        conv_general_dilated=convolve,
-        dtype=x.dtype,
         name=name,
-    )(x)
+        dilation=dilation,
+        same=same,
+        groups=channels,
+        init=init,
+    )
 
 
 def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple[int, int, int]:

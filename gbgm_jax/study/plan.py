@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from gbgm_jax.config import from_dict
 from gbgm_jax.errors import require
-from gbgm_jax.files import read_json
+from gbgm_jax.files import read_record
 from gbgm_jax.train.logs import read_rows
 from gbgm_jax.train.run_folder import RunFolder
 
@@ -83,10 +83,4 @@ def _slug(name: str) -> str:
 
 def saved_config(workdir: Path) -> ConfigDict:
     require((workdir / RECORD).is_file(), f"{workdir} is not a study folder; pass --config")
-    record = read_json(workdir / RECORD)
-    require("format_version" in record, f"{workdir} holds another program's {RECORD}")
-    require(
-        record["format_version"] <= FORMAT_VERSION,
-        f"{workdir} has format version {record['format_version']}; upgrade gbgm_jax",
-    )
-    return from_dict(record["config"])
+    return from_dict(read_record(workdir / RECORD, FORMAT_VERSION)["config"])

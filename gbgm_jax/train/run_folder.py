@@ -16,7 +16,7 @@ from gbgm_jax import masks
 from gbgm_jax.config import flatten, from_dict
 from gbgm_jax.data import Dataset
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.files import read_csv, read_json, refuse_existing, write_csv, write_json
+from gbgm_jax.files import read_csv, read_json, read_record, refuse_existing, write_csv, write_json
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
 
@@ -47,13 +47,7 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         """The format version, class names, data fingerprint and library versions."""
         require(self.is_one(self.path), f"{self.path} is not a run folder")
-        record = read_json(self.path / _RECORD)
-        require("format_version" in record, f"{self.path} holds another program's {_RECORD}")
-        require(
-            record["format_version"] <= FORMAT_VERSION,
-            f"{self.path} has format version {record['format_version']}; upgrade gbgm_jax",
-        )
-        return record
+        return read_record(self.path / _RECORD, FORMAT_VERSION)
 
     def config(self) -> ConfigDict:
         self.record()
