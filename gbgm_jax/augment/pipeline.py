@@ -100,6 +100,11 @@ class Reusing:
     def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array]:
         chance_key, mask_key = jax.random.split(key)
         keep, reused = self.function(mask_key, image)
+        require(
+            keep.dtype == jnp.bool_
+            and (keep.shape, reused.shape) == (image.shape[:2], image.shape),
+            f"a reuse function must return a boolean mask and an image of shape {image.shape}",
+        )
         clean = jax.random.uniform(chance_key) >= self.prob
         return keep | clean, jnp.where(clean, image, reused)
 

@@ -1,7 +1,9 @@
 """Runs a study."""
 
+import contextlib
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
@@ -68,13 +70,14 @@ def compare(
     durations: list[float] = []
     for done, run in enumerate(pending):
         trainer = trainers[run.method]
-        each = float(np.median(durations)) if durations else _estimate(trainer)
-        left = tqdm.format_interval(each * (len(pending) - done))
-        name = f"{run.method}, seed {run.config.seed}"
-        say(f"run {done + 1} of {len(pending)}: {name}; about {left} left")
-        started = time.perf_counter()
-        _train(run, trainer)
-        durations.append(time.perf_counter() - started)
+        with _failure_recorded(run, trainer):
+            each = float(np.median(durations)) if durations else _estimate(trainer)
+            left = tqdm.format_interval(each * (len(pending) - done))
+            name = f"{run.method}, seed {run.config.seed}"
+            say(f"run {done + 1} of {len(pending)}: {name}; about {left} left")
+            started = time.perf_counter()
+            train(run.config, run.folder.path, trainer)
+            durations.append(time.perf_counter() - started)
         if run is not pending[-1] and run.method == runs[-1].method:
             report()
     return report()
@@ -104,10 +107,11 @@ def _estimate(trainer: Trainer) -> float:
     return float(np.median(np.diff(times))) * trainer.steps
 
 
-def _train(run: Run, trainer: Trainer) -> None:
+@contextlib.contextmanager
+def _failure_recorded(run: Run, trainer: Trainer) -> Iterator[None]:
     """A run that fails by itself is recorded. Bad data or a full disk would fail them all."""
     try:
-        train(run.config, run.folder.path, trainer)
+        yield
     except FolderBusyError as busy:
         say(f"{busy}; passing over it")
     except (DivergedError, jax.errors.JaxRuntimeError) as error:

@@ -28,14 +28,18 @@ _DEFAULT_RAMPS = {"gridmask": 0.8}
 
 def mask_function(config: ConfigDict, name: str) -> Callable[..., jax.Array]:
     """A built-in mask with its options from the `mask` section, or a user's `module:function`."""
-    module, colon, attribute = name.partition(":")
-    if not colon:
-        require_choice("mask", name, ["none", *masks.MASKS])
-        return functools.partial(masks.MASKS[name], **config[name].to_dict())
+    if ":" in name:
+        return _users_function(name)
+    require_choice("mask", name, ["none", *masks.MASKS])
+    return functools.partial(masks.MASKS[name], **config[name].to_dict())
+
+
+def _users_function(name: str) -> Callable[..., Any]:
+    module, _, attribute = name.partition(":")
     if "" not in sys.path:  # The installed command does not look in the working folder by itself.
         sys.path.append("")
     try:
-        function: Callable[..., jax.Array] = getattr(importlib.import_module(module), attribute)
+        function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise InputError(f"cannot load the mask {name}: {error}") from error
     return function
@@ -61,7 +65,11 @@ def reuse_function(config: ConfigDict) -> Callable[..., tuple[jax.Array, jax.Arr
 
 def build_reusing(config: ConfigDict) -> Reusing | None:
     settings = config.model.maskanynet
-    return Reusing(reuse_function(config), settings.prob) if settings.enabled else None
+    if not settings.enabled:
+        return None
+    own = ":" in settings.strategy
+    function = _users_function(settings.strategy) if own else reuse_function(config)
+    return Reusing(function, settings.prob)
 
 
 def _or_default(value: Any, default: Any) -> Any:

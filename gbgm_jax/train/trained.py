@@ -31,8 +31,9 @@ class Trained:
 
 
 def _inference_task(config: ConfigDict, class_names: Sequence[str]) -> Classification:
-    """Without the training mask: a stored config must not be able to import a module."""
-    return Classification.build(override(copy.deepcopy(config), {"mask.name": "none"}), class_names)
+    """Without the training masks: a stored config must not be able to import a module."""
+    harmless = {"mask.name": "none", "model.maskanynet.strategy": "patch_grid"}
+    return Classification.build(override(copy.deepcopy(config), harmless), class_names)
 
 
 def load_run(workdir: str | Path) -> Trained:

@@ -96,6 +96,20 @@ def test_a_failed_run_stays_visible(folder, tmp_path):
         assert "wild, seed 2: training diverged" in (tmp_path / name).read_text()
 
 
+def test_running_out_of_memory_while_estimating_fails_only_that_run(folder, tmp_path, monkeypatch):
+    failures = [jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: out of memory")]
+
+    def estimate(trainer):
+        if failures:
+            raise failures.pop()
+        return 1.0
+
+    monkeypatch.setattr("gbgm_jax.study.runner._estimate", estimate)
+    first, second = compare(small_config(folder, STUDY | {"study.seeds": 1}), tmp_path).outcomes
+    assert "RESOURCE_EXHAUSTED" in first.failure
+    assert second.score is not None
+
+
 def test_a_study_killed_half_way_ends_the_same(folder, tmp_path):
     options = STUDY | {"train.steps": 12, "data.image_size": 8}
     with start("compare", *small_flags(folder, tmp_path / "killed", options)) as process:

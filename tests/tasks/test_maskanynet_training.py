@@ -4,6 +4,7 @@ import pytest
 
 from gbgm_jax import models
 from gbgm_jax.cli import main
+from gbgm_jax.errors import InputError
 from gbgm_jax.train import train
 from tests.helpers import saved_state, small_config, small_trainer
 from tests.train.test_loop import crash_before_saving
@@ -50,3 +51,16 @@ def test_a_wrapped_run_resumes_exports_and_predicts(folder, tmp_path, capsys, fu
     capsys.readouterr()
     assert main(["predict", f"--weights={tmp_path / 'run/export'}", str(folder / "val")]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 38
+
+
+def hide_the_top(key, image):
+    return (np.arange(16) >= 4)[:, None].repeat(16, 1), image[:4].repeat(4, 0)
+
+
+def test_a_strategy_can_be_the_users_own_function(folder):
+    own = {"model.maskanynet.strategy": f"{__name__}:hide_the_top", "model.maskanynet.prob": 1.0}
+    inputs = inputs_of(folder, range(1), WRAPPED | own)
+    assert not inputs["image"][0, :, :4].any()
+    np.testing.assert_array_equal(inputs["reuse"][0, :, 0], inputs["reuse"][0, :, 3])
+    with pytest.raises(InputError, match="a reuse function must return"):
+        small_trainer(folder, WRAPPED | own | {"data.image_size": 8})
