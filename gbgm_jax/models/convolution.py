@@ -7,8 +7,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from einops import rearrange
 
 Padding = str | Sequence[tuple[int, int]]
+
+_NARROW = 64  # Channels.
 
 
 def convolve(
@@ -19,7 +22,12 @@ def convolve(
     depthwise = options["feature_group_count"] > 1
     # XLA takes a path 100 times slower when the grid, or its gradient, is smaller than the kernel.
     small = -(-min(x.shape[1:3]) // stride) < size
-    if jax.default_backend() != "cpu" or not (depthwise or small):
+    # Its kernel gradients transpose the input, which is most of a narrow layer's time.
+    narrow = size == 3 and stride > 1 and x.shape[3] < _NARROW
+    on_cpu = jax.default_backend() == "cpu"
+    if not (on_cpu and (depthwise or small or narrow)):
+        if on_cpu and (size, stride) == (3, 1):
+            return _three_by_three(x, kernel, dilation)
         return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
     if isinstance(padding, str):
         reach = dilation * (size - 1) + 1
@@ -55,3 +63,33 @@ def _sum_of_shifts(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array
 def _product_of_patches(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array:
     patches = jnp.concatenate(_shifts(x, len(kernel), *geometry), axis=-1)
     return patches @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def _same_size(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, (dilation,) * 2, layout)
+
+
+@functools.partial(jax.checkpoint, static_argnums=(2,), prevent_cse=False)
+def _by_rows(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
+    """`_same_size` for 3x3, in a form whose kernel gradient is one matrix product."""
+
+    def shifted(grid: jax.Array, axis: int, by: int) -> jax.Array:
+        pads = [(-by, by, 0) if place == axis else (0, 0, 0) for place in range(4)]
+        return jax.lax.pad(grid, jnp.zeros((), grid.dtype), pads)
+
+    steps = (-dilation, 0, dilation)
+    sideways = jnp.concatenate([shifted(x, 2, by).reshape(-1, x.shape[3]) for by in steps], 1)
+    rows = jnp.split(sideways @ rearrange(kernel, "y x i o -> (x i) (y o)"), 3, 1)
+    grids = (row.reshape(*x.shape[:3], -1) for row in rows)
+    return functools.reduce(jnp.add, map(shifted, grids, (1, 1, 1), steps))
+
+
+_three_by_three = jax.custom_jvp(_same_size, nondiff_argnums=(2,))
+
+
+@_three_by_three.defjvp
+def _tangent(dilation: int, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    (x, kernel), (dx, dkernel) = primals, tangents
+    tangent = _same_size(dx, kernel, dilation) + _by_rows(x, dkernel, dilation)
+    return _same_size(x, kernel, dilation), tangent

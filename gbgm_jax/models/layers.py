@@ -3,12 +3,15 @@
 These are functions, to be called inside a block. Each computes in the dtype of its input.
 """
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 
 from gbgm_jax.models.convolution import convolve
+from gbgm_jax.models.products import bfloat16_product
 
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
 
@@ -70,7 +73,15 @@ def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple
 
 
 def dense(x: jax.Array, width: int, *, name: str, bias: bool = True) -> jax.Array:
-    return nn.Dense(width, use_bias=bias, kernel_init=DENSE_INIT, dtype=x.dtype, name=name)(x)
+    layer = partial(nn.Dense, width, use_bias=bias, kernel_init=DENSE_INIT, name=name)
+    if x.dtype == jnp.bfloat16 and jax.default_backend() == "cpu":
+        return layer(dot_general=bfloat16_product)(x).astype(x.dtype)
+    return layer(dtype=x.dtype)(x)
+
+
+def gelu(x: jax.Array) -> jax.Array:
+    """The exact form. In float32, since a CPU would round each of its terms to bfloat16."""
+    return nn.gelu(x.astype(jnp.float32), approximate=False).astype(x.dtype)
 
 
 def batch_norm(

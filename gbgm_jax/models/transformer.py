@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.layers import DENSE_INIT, dense, drop_branch, layer_norm, pad_to_multiple
+from gbgm_jax.models.layers import DENSE_INIT, dense, drop_branch, gelu, layer_norm, pad_to_multiple
 
 ATTENTION_NORM = "norm1"
 
@@ -51,7 +51,7 @@ def transformer_block(
 ) -> jax.Array:
     x += drop_branch(attend(layer_norm(x, name=ATTENTION_NORM, epsilon=epsilon)), train, drop_rate)
     y = dense(layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1")
-    y = dense(nn.gelu(y, approximate=False), x.shape[-1], name="mlp.fc2")
+    y = dense(gelu(y), x.shape[-1], name="mlp.fc2")
     return x + drop_branch(y, train, drop_rate)
 
 
