@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from gbgm_jax.cli.allocator import reuse_freed_memory
+from gbgm_jax.cli.cache import cache_compiled_programs
 from gbgm_jax.cli.parser import parse
 from gbgm_jax.errors import InputError, Interrupted
 
@@ -28,6 +29,7 @@ def _run(argv: Sequence[str]) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):  # Any file name can be printed.
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        cache_compiled_programs()
         _quieten_libraries()
         importlib.import_module(f"gbgm_jax.cli.{arguments.command}").run(arguments)
     except InputError as error:

@@ -121,10 +121,9 @@ def hide_and_seek(
     shape = (-(-height // smallest), -(-width // smallest))
     cells = (jax.random.uniform(cells_key, shape) >= hide_prob) | (size == 0)
     step = jnp.maximum(size, smallest)
-    # Products with one-hot matrices spread the cells faster than a gather does.
-    rows = jax.nn.one_hot(jnp.arange(height) // step, shape[0])
+    # A product spreads the cells sideways faster than a gather does; whole rows gather quickly.
     cols = jax.nn.one_hot(jnp.arange(width) // step, shape[1])
-    return rows @ cells.astype(jnp.float32) @ cols.T > 0.5
+    return (cells.astype(jnp.float32) @ cols.T > 0.5)[jnp.arange(height) // step]
 
 
 def _outside(image: jax.Array, corner: jax.Array, size: jax.Array) -> jax.Array:

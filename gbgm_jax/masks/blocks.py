@@ -1,6 +1,7 @@
 """Grids of blocks over an image, and the presets that depend on its size."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from fractions import Fraction
@@ -114,9 +115,18 @@ def _sum_spans(values: jax.Array, spans: np.ndarray, axis: int, dtype: DTypeLike
     for span, count in _runs(spans):
         part = jax.lax.slice_in_dim(values, start, start + span * count, axis=axis)
         part = part.reshape(*values.shape[:axis], count, span, *values.shape[axis + 1 :])
-        parts.append(part.sum(axis + 1, dtype=dtype))
+        parts.append(_total(part, axis + 1, dtype))
         start += span * count
     return jnp.concatenate(parts, axis)
+
+
+def _total(values: jax.Array, axis: int, dtype: DTypeLike) -> jax.Array:
+    """On a CPU a short sum is faster written out, and one of bytes faster again in 16 bits."""
+    if values.shape[axis] > (16 if axis == values.ndim - 1 else 128):
+        return values.sum(axis, dtype=dtype)
+    narrow = jnp.uint16 if values.dtype == jnp.uint8 else dtype
+    terms = (jax.lax.index_in_dim(values, i, axis, False) for i in range(values.shape[axis]))
+    return functools.reduce(jnp.add, (term.astype(narrow) for term in terms)).astype(dtype)
 
 
 def _repeat_spans(values: jax.Array, spans: np.ndarray, axis: int) -> jax.Array:

@@ -33,11 +33,9 @@ def _select_bytes(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Ar
     Over interleaved channels only a product vectorises, and only if the mask is already in
     memory. XLA fuses through an optimisation barrier but not into a branch, hence the two arms.
     """
-
-    def blend(mask: jax.Array, chosen: jax.Array, other: jax.Array) -> jax.Array:
-        weight = mask[..., None].astype(jnp.uint8)
-        return chosen * weight + other * (1 - weight)
-
+    weight = keep[..., None].astype(jnp.uint8)
     return jax.lax.cond(
-        keep.ravel()[0], lambda: blend(keep, images, fill), lambda: blend(~keep, fill, images)
+        weight.ravel()[0] > 0,
+        lambda: images * weight + fill * (1 - weight),
+        lambda: fill + (images - fill) * weight,
     )
