@@ -19,6 +19,8 @@ class Stream(enum.IntEnum):
     DROPOUT = 5
     SPLIT = 6
     SUBSET = 7
+    CLASSES = 8
+    SCORING_MASKS = 9
 
     def key(self, seed: int | jax.Array, place: int | jax.Array = 0) -> jax.Array:
         return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), int(self)), place)

@@ -102,7 +102,7 @@ def small_config(source, overrides=None):
 
 def small_trainer(source, overrides=None):
     config = resolve_config(small_config(source, overrides))
-    return Trainer(config, open_dataset(config.data))
+    return Trainer(config, open_dataset(config.data, config.task))
 
 
 def small_flags(source, workdir, overrides=None):

@@ -14,16 +14,15 @@ from matplotlib.figure import Figure
 
 from gbgm_jax.analysis.figures import heat_map, picture_table
 from gbgm_jax.errors import require
-from gbgm_jax.models import Classifier
+from gbgm_jax.models import Network
 from gbgm_jax.models.backbone import Features, Scope
-from gbgm_jax.models.classifier import Variables
-from gbgm_jax.models.maskanynet import REUSE
+from gbgm_jax.models.network import REUSE, Variables
 from gbgm_jax.models.transformer import ATTENTION_NORM
 from gbgm_jax.train.trained import Trained
 
 
 def _run_with_probes(
-    model: Classifier, variables: Variables, images: jax.Array, probes: Mapping[str, jax.Array]
+    model: Network, variables: Variables, images: jax.Array, probes: Mapping[str, jax.Array]
 ) -> tuple[jax.Array, dict[str, Features]]:
     """The logits, and the features after each block, with that block's probe added to the grid.
 
@@ -51,7 +50,7 @@ def _run_with_probes(
 
 
 def grad_cam(
-    model: Classifier, variables: Variables, images: jax.Array, target: int | None = None
+    model: Network, variables: Variables, images: jax.Array, target: int | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Maps as `[N, h, w]`, with the classes that they explain and those classes' probabilities.
 
@@ -82,7 +81,7 @@ def grad_cam(
     return cams, classes, probabilities
 
 
-def feature_maps(model: Classifier, variables: Variables, images: jax.Array) -> list[np.ndarray]:
+def feature_maps(model: Network, variables: Variables, images: jax.Array) -> list[np.ndarray]:
     """For each stage, how far each position's features are from their mean, as `[N, h, w]`."""
 
     @jax.jit

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from gbgm_jax.data import Dataset, Source
+from gbgm_jax.data.label_maps import IGNORED
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError
 from gbgm_jax.progress import progress_bar
@@ -19,7 +20,7 @@ _MOST_LISTED = 20
 class _Seen:
     split: str
     name: str
-    label: int
+    labels: tuple[int, ...]  # Its class, or the classes in its mask.
     size: tuple[int, int]
     digest: bytes  # Of the pixels, so that a copy in another format or with other tags matches.
 
@@ -29,6 +30,7 @@ class Inspection:
     """Each duplicate is the names of images with the same pixels."""
 
     counts: dict[str, tuple[int, int]]  # Training and evaluation images by class.
+    totals: tuple[int, int]
     sizes: np.ndarray  # [N, 2]: width and height.
     unreadable: list[str]
     across_splits: list[list[str]]
@@ -38,13 +40,14 @@ class Inspection:
 
     def report(self, everything: bool = False) -> str:
         most = None if everything else _MOST_LISTED
-        train, held = np.sum(list(self.counts.values()), axis=0)
+        train, held = self.totals
         origin = "held out of the same folders" if self.drawn_split else "evaluation"
-        width = max(map(len, self.counts))
+        width = max(map(len, self.counts), default=0)
         by_class = [f"{name:<{width}}  {a:>7,}  {b:>7,}" for name, (a, b) in self.counts.items()]
         unscored = [name for name, (_, count) in self.counts.items() if not count]
+        classes = f"{len(self.counts):,} classes; " if self.counts else ""
         lines = [
-            f"{len(self.counts):,} classes; {train:,} training images, {held:,} {origin}",
+            f"{classes}{train:,} training images, {held:,} {origin}",
             *_section("Classes (training, evaluation)", by_class, most),
             *self._size_lines(),
             *_section("Classes with no evaluation image", unscored, most),
@@ -77,7 +80,8 @@ def _look(split: str, source: Source, index: int) -> _Seen | str:
     except InputError as error:
         return str(error)
     digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
-    return _Seen(split, source.name(index), label, image.size, digest)
+    labels = tuple(np.setdiff1d(label, [IGNORED]).tolist()) if np.ndim(label) else (label,)
+    return _Seen(split, source.name(index), labels, image.size, digest)
 
 
 def inspect_dataset(dataset: Dataset, workers: int | None = None) -> Inspection:
@@ -91,7 +95,8 @@ def inspect_dataset(dataset: Dataset, workers: int | None = None) -> Inspection:
     looks = in_parallel(look, range(total), workers)
     results = list(progress_bar("checking", iterable=looks, total=total, unit="img"))
     seen = [result for result in results if isinstance(result, _Seen)]
-    tally = collections.Counter((image.label, image.split) for image in seen)
+    tally = collections.Counter((label, image.split) for image in seen for label in image.labels)
+    in_train = sum(image.split == "train" for image in seen)
     copies = collections.defaultdict(list)
     for image in seen:
         copies[image.digest].append(image)
@@ -99,10 +104,11 @@ def inspect_dataset(dataset: Dataset, workers: int | None = None) -> Inspection:
         counts={
             n: (tally[i, "train"], tally[i, "eval"]) for i, n in enumerate(dataset.class_names)
         },
+        totals=(in_train, len(seen) - in_train),
         sizes=np.array([image.size for image in seen]),
         unreadable=[result for result in results if isinstance(result, str)],
         across_splits=_differing(copies.values(), "split"),
-        across_classes=_differing(copies.values(), "label"),
+        across_classes=_differing(copies.values(), "labels"),
         repeats=len(seen) - len(copies),
         drawn_split=dataset.drawn_split,
     )

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,12 +11,13 @@ from ml_collections import ConfigDict
 
 from gbgm_jax import masks
 from gbgm_jax.analysis.figures import heat_map, picture_table
+from gbgm_jax.analysis.predictions import overlay
 from gbgm_jax.augment.pipeline import takes_valid
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.loader import shuffled_indices, stack
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream
-from gbgm_jax.tasks import Classification, builders
+from gbgm_jax.tasks import build_task, builders
 from gbgm_jax.train.step import training_inputs
 
 _OUTLINE = (255, 214, 0)
@@ -23,8 +25,8 @@ _OUTLINE = (255, 214, 0)
 
 def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Figure:
     """The first images of the first training batch, as the network gets them."""
-    dataset = open_dataset(config.data)
-    task = Classification.build(config, dataset.class_names)
+    dataset = open_dataset(config.data, config.task)
+    task = build_task(config, dataset.class_names)
     examples = task.examples(dataset)[0]
     rows = np.arange(min(count, config.train.batch_size))
     indices = shuffled_indices(config.seed, examples.count, rows)
@@ -37,12 +39,16 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
     # At full progress, so that a mask whose probability rises from zero can be seen.
     inputs = jax.jit(functools.partial(training_inputs, task))(config.seed, 0, batch, rows, 1.0)
     labels = {"image": "training input", "reuse": "reuse input"}
-    undo = task.normalisation.undo
+    undo = builders.build_normalisation(config).undo
     seen = {label: np.asarray(undo(inputs[key])) for key, label in labels.items() if key in inputs}
-    names = [dataset.class_names[label] for label in batch["label"]]
-    return preview_images(
-        config, np.asarray(inputs["unmasked"]), names, methods, seen, inputs["valid"]
-    )
+    images = np.asarray(inputs["unmasked"])
+    if "labels" in inputs:
+        seen = {"labels": overlay(images, np.asarray(inputs["labels"]))} | seen
+    if "label" in batch:
+        names = [dataset.class_names[label] for label in batch["label"]]
+    else:
+        names = [Path(dataset.train.name(int(index))).name for index in indices]
+    return preview_images(config, images, names, methods, seen, inputs["valid"])
 
 
 def preview_images(

@@ -1,4 +1,4 @@
-"""A classifier's report: scores by class, the confusion matrix and every prediction."""
+"""What `eval` writes: the scores, and each task's figures by class and by image."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,12 +9,14 @@ from matplotlib.figure import Figure
 
 from gbgm_jax.analysis.figures import save_figure
 from gbgm_jax.data import Source
-from gbgm_jax.data.loader import Batch
+from gbgm_jax.data.loader import Batch, unstack
 from gbgm_jax.files import write_csv, write_json
+from gbgm_jax.tasks.segmentation import class_totals
 
 REPORT_FILES = (
     "metrics.json",
     "per_class.csv",
+    "per_image.csv",
     "predictions.csv",
     "confusion.csv",
     "confusion.png",
@@ -24,13 +26,33 @@ _MOST_NAMED, _MOST_NUMBERED, _MOST_IN_MATRIX = 60, 20, 2000  # Classes.
 
 def write_report(
     folder: Path,
+    task: str,
     summary: dict[str, Any],
     statistics: Batch,
     source: Source,
     class_names: Sequence[str],
 ) -> None:
-    labels, predicted = statistics["label"], statistics["top_classes"][:, 0]
     write_json(folder / "metrics.json", summary)
+    if task == "reconstruction":
+        rows = (
+            (source.name(index), *(f"{value:.6f}" for value in row.values()))
+            for index, row in enumerate(unstack(statistics))
+        )
+        write_csv(folder / "per_image.csv", ("path", *statistics), rows)
+    elif task == "segmentation":
+        lines = (
+            (name, true, correct, "" if np.isnan(iou) else f"{iou:.6f}")
+            for name, correct, true, iou in zip(class_names, *class_totals(statistics), strict=True)
+        )
+        write_csv(folder / "per_class.csv", ("class", "pixels", "correct", "iou"), lines)
+    else:
+        _classifier_report(folder, statistics, source, class_names)
+
+
+def _classifier_report(
+    folder: Path, statistics: Batch, source: Source, class_names: Sequence[str]
+) -> None:
+    labels, predicted = statistics["label"], statistics["top_classes"][:, 0]
     rows = zip(labels, predicted, statistics["probability"], strict=True)
     write_csv(
         folder / "predictions.csv",

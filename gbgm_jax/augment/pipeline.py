@@ -36,34 +36,42 @@ class Augmentation:
 
     def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array | None]:
         """Returns the image, and `[H, W]` that is False on fill; None if there can be none."""
-        # A key per step, used or not, so that turning one step on leaves the others' draws alone.
-        crop, flip, rotation, policy, jitter = jax.random.split(key, 5)
-
-        def move(array: jax.Array, fill: tuple[int, ...], geometry_only: bool) -> jax.Array:
-            if self.padding:
-                array = random_crop(crop, array, padding=self.padding, mode=self.padding_mode)
-            if self.flip:
-                array = random_flip(flip, array)
-            if self.rotation:
-                array = random_rotation(rotation, array, max_angle=self.rotation, fill=fill)
-            if self.policy != "none":
-                array = autoaugment(
-                    policy, array, policy=self.policy, fill=fill, geometry_only=geometry_only
-                )
-            return array
-
         valid = None
         if (
             self.rotation
             or self.policy != "none"
             or (self.padding and self.padding_mode == "zeros")
         ):
-            ones = jnp.ones((*image.shape[:2], 1), jnp.uint8)
-            valid = move(ones, (0,), geometry_only=True)[..., 0] > 0
-        image = move(image, self.fill, geometry_only=False)
+            valid = self.follow(key, jnp.ones((*image.shape[:2], 1), jnp.uint8))[..., 0] > 0
+        image = self._move(key, image, self.fill, geometry_only=False)
         if self.jitter:
-            image = color_jitter(jitter, image, strength=self.jitter)
+            image = color_jitter(self._keys(key)[4], image, strength=self.jitter)
         return image, valid
+
+    def follow(self, key: jax.Array, maps: jax.Array) -> jax.Array:
+        """Moves uint8 `[H, W, C]` as the same key moves an image, with zeros for the fill."""
+        return self._move(key, maps, (0,), geometry_only=True)
+
+    @staticmethod
+    def _keys(key: jax.Array) -> jax.Array:
+        """One for each step, used or not, so that turning one on leaves the others' draws alone."""
+        return jax.random.split(key, 5)
+
+    def _move(
+        self, key: jax.Array, array: jax.Array, fill: tuple[int, ...], geometry_only: bool
+    ) -> jax.Array:
+        crop, flip, rotation, policy, _ = self._keys(key)
+        if self.padding:
+            array = random_crop(crop, array, padding=self.padding, mode=self.padding_mode)
+        if self.flip:
+            array = random_flip(flip, array)
+        if self.rotation:
+            array = random_rotation(rotation, array, max_angle=self.rotation, fill=fill)
+        if self.policy != "none":
+            array = autoaugment(
+                policy, array, policy=self.policy, fill=fill, geometry_only=geometry_only
+            )
+        return array
 
 
 @dataclasses.dataclass(frozen=True)

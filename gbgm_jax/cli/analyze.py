@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from gbgm_jax.analysis.information import COLUMNS, analyze, markdown_table
-from gbgm_jax.cli.options import trained_model
+from gbgm_jax.cli.options import require_classifier, trained_model
 from gbgm_jax.data.folders import image_paths
 from gbgm_jax.files import claim_folder, write_atomically, write_csv
 from gbgm_jax.masks.stitching import STRATEGIES
@@ -25,6 +25,7 @@ def run(arguments: Namespace) -> None:
     if not (arguments.weights or arguments.workdir or arguments.config):
         arguments.weights = _DEFAULT_NETWORK
     network = trained_model(arguments, ["seed", *(f"model.maskanynet.{key}" for key in _OPTIONS)])
+    require_classifier(network)
     config = network.config
     chosen = Stream.SUBSET.generator(config.seed).permutation(len(paths))[: arguments.count]
     paths = [paths[index] for index in sorted(chosen)]

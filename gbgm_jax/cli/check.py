@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
     config = optional_config(arguments)
     check_config(config)
     skipping, config.data.skip_unreadable = config.data.skip_unreadable, False
-    inspection = inspect_dataset(open_dataset(config.data), config.data.workers)
+    inspection = inspect_dataset(open_dataset(config.data, config.task), config.data.workers)
     print(inspection.report(arguments.all))
     require(
         skipping or not inspection.unreadable,

@@ -9,17 +9,20 @@ from gbgm_jax.data.evaluation import open_evaluation
 from gbgm_jax.errors import require
 from gbgm_jax.files import claim_folder
 
-_DATA_KEYS = (
+_SETTABLE = (
     "data.source",
     "data.tfds_dir",
     "data.eval_split",
     "data.eval_limit",
     "data.skip_unreadable",
+    "data.ignore_zero",
+    *("reconstruction.eval_mask", "reconstruction.eval_ratio", "segmentation.eval_size"),
+    *("reconstruction.lpips", "reconstruction.lpips_trunk"),
 )
 
 
 def run(arguments: Namespace) -> None:
-    trained = trained_model(arguments, _DATA_KEYS)
+    trained = trained_model(arguments, _SETTABLE)
     data = trained.config.data
     elsewhere = "data.source" in arguments.overrides
     require(trained.run or elsewhere, "say which images to score, with --config.data.source=DIR")
@@ -33,21 +36,23 @@ def run(arguments: Namespace) -> None:
     source = open_evaluation(
         data,
         trained.class_names,
+        task=trained.config.task,
         by_name=trained.named,
         held_out=held_out,
         trained_on=not elsewhere,
     )
-    folder = arguments.out or (trained.run.path if trained.run else Path()) / _name(arguments)
+    folder = arguments.out or trained.folder / _name(arguments)
     claim_folder(folder, "eval", REPORT_FILES)
-    score, variables = evaluator(trained, source)
+    score, variables = evaluator(trained, trained.task.examples_of(source))
     statistics = score(variables)
     scores = trained.task.summarise(statistics)
     summary = {"step": trained.step, "source": data.source, "metrics": scores}
-    write_report(folder, summary, statistics, source, trained.class_names)
+    write_report(folder, trained.config.task, summary, statistics, source, trained.class_names)
     print(f"{folder}: {format_scores(scores)}")
 
 
 def _name(arguments: Namespace) -> str:
     """Other data get a folder of their own, so that the run's own report stays."""
-    changes = (arguments.overrides.get(key) for key in ("data.source", "data.eval_split"))
+    keys = ("data.source", "data.eval_split", "reconstruction.eval_mask")
+    changes = (arguments.overrides.get(key) for key in keys)
     return "-".join(["eval", *(Path(text.replace(":", "-")).stem for text in changes if text)])

@@ -9,7 +9,7 @@ from gbgm_jax.config import override
 from gbgm_jax.errors import require
 from gbgm_jax.models.cards import Card, Preprocessing
 from gbgm_jax.models.export import export
-from gbgm_jax.tasks.builders import model_options
+from gbgm_jax.tasks.builders import decoder_options, model_options
 from gbgm_jax.tasks.resolving import PATH_KEYS
 
 
@@ -27,6 +27,8 @@ def run(arguments: Namespace) -> None:
         tuple(trained.class_names),
         options=model_options(config),
         run_config=config.to_dict(),
+        task=config.task,
+        decoder=decoder_options(config),
     )
     folder = arguments.out or workdir(arguments) / "export"
     export(folder, trained.task.model, trained.variables, card)

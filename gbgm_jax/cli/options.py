@@ -8,10 +8,10 @@ from ml_collections import ConfigDict
 
 from gbgm_jax.config import base_config, check_config, flatten, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
-from gbgm_jax.data import Source
 from gbgm_jax.data.folders import image_paths
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.errors import require
-from gbgm_jax.models.classifier import Variables
+from gbgm_jax.models.network import Variables
 from gbgm_jax.progress import say
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
@@ -59,12 +59,30 @@ def trained_model(arguments: Namespace, settable: Sequence[str] = ()) -> Trained
     return trained
 
 
-def evaluator(trained: Trained, source: Source) -> tuple[Evaluator, Variables]:
-    """An evaluator for `source`, and the model's variables on the devices."""
+def require_classifier(trained: Trained) -> None:
+    task = trained.config.task
+    require(task == "classification", f"this command needs a classifier, not a model for {task}")
+
+
+def model_labels(arguments: Namespace, first: Trained) -> dict[str, Trained]:
+    """The model, and any that it is shown `--against`, by the labels of their rows."""
+
+    def label(source: str | Path, prefix: str = "") -> str:
+        # Padded, so that a run called `image` does not replace the row of images.
+        return f" {prefix}{Path(source).resolve().name[:20]} "
+
+    source = arguments.weights or workdir(arguments)
+    if not arguments.against:
+        return {label(source): first}
+    second = load_trained(arguments.against)
+    return {label(source, "A: "): first, label(arguments.against, "B: "): second}
+
+
+def evaluator(trained: Trained, examples: Examples) -> tuple[Evaluator, Variables]:
+    """An evaluator for `examples`, and the model's variables on the devices."""
     config = trained.config
     devices = Devices.first(config.train.devices)
     batch_size = max(1, config.train.batch_size // config.train.accumulate)
-    examples = trained.task.examples_of(source)
     score = Evaluator(
         trained.task.statistics, examples, devices, batch_size, workers=config.data.workers
     )
@@ -79,7 +97,10 @@ def images_to_draw(arguments: Namespace) -> list[str]:
 
 
 def format_scores(scores: dict[str, float]) -> str:
-    return ", ".join(
+    parts = [
         f"{name} {value}" if isinstance(value, int) else f"{name} {value:.4f}"
         for name, value in scores.items()
-    )
+    ]
+    if "psnr" in scores and "lpips" not in scores:
+        parts.append("lpips unavailable (set reconstruction.lpips)")
+    return ", ".join(parts)

@@ -66,8 +66,10 @@ def _build() -> argparse.ArgumentParser:
 
     evaluate = model_command("eval", "score a model, by class and by image")
     evaluate.add_argument("--out", type=Path, help="default WORKDIR/eval")
-    predict = model_command("predict", "classify images, as CSV on standard output")
+    predict = model_command("predict", "classify, segment or reconstruct images")
     predict.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")
+    predict.add_argument("--out", type=Path, help="a folder for masks, or a PNG for an MAE")
+    predict.add_argument("--against", help="a second MAE to draw")
     export = model_command("export", "write a model as safetensors")
     export.add_argument("--out", type=Path, help="default WORKDIR/export")
 
@@ -81,9 +83,9 @@ def _build() -> argparse.ArgumentParser:
     explain.add_argument("--against", help="a second run, export or Hugging Face id")
     explain.add_argument("--target", help="the class to explain; default the predicted one")
     explain.add_argument("--out", type=Path, help="a folder; default the run's, or this one")
-    for drawing in (preview, explain):
+    for drawing in (preview, explain, predict):
         drawing.add_argument(
-            "--count", type=partial(_count, 64), default=8, help="most images; default 8"
+            "--count", type=partial(_count, 64), default=8, help="most images to draw; default 8"
         )
 
     analyze = model_command("analyze", "measure the entropy and similarity of reuse images")

@@ -27,6 +27,9 @@ def base_config() -> ConfigDict:
     data.split_seed = 0
     data.train_limit = 0
     data.eval_limit = 0
+    data.class_limit = 0
+    data.class_list = ""
+    data.ignore_zero = placeholder(bool)
     data.skip_unreadable = False
     # Left as None, these come from the pretrained weights if there are any.
     data.image_size = placeholder(int)
@@ -72,6 +75,25 @@ def base_config() -> ConfigDict:
     maskanynet.cut = 1
     maskanynet.ffa_depth = 3
 
+    # Left as None, a decoder's options come from the pretrained weights, or else are the usual.
+    config.reconstruction = reconstruction = ConfigDict()
+    reconstruction.decoder_width = placeholder(int)
+    reconstruction.decoder_depth = placeholder(int)
+    reconstruction.decoder_heads = placeholder(int)
+    reconstruction.normalised_targets = placeholder(bool)
+    reconstruction.ratio = 0.75
+    reconstruction.hide_structure = False
+    reconstruction.eval_mask = "random"
+    reconstruction.eval_ratio = 0.75
+    reconstruction.lpips = ""
+    reconstruction.lpips_trunk = "timm/vgg16.tv_in1k"
+
+    config.segmentation = segmentation = ConfigDict()
+    segmentation.decoder = placeholder(str)
+    segmentation.decoder_width = placeholder(int)
+    segmentation.output_stride = placeholder(int)
+    segmentation.eval_size = 0
+
     config.train = train = ConfigDict()
     train.epochs = 10.0
     train.steps = 0
@@ -86,12 +108,14 @@ def base_config() -> ConfigDict:
     train.betas = (0.9, 0.999)
     train.weight_decay = 5e-4
     train.layer_decay = 1.0
+    train.head_rate = 1.0
     train.clip_norm = 0.0
     train.sam_rho = 0.0
     train.ema_decay = 0.0
     train.schedule = "cosine"
     train.power = 0.9
     train.warmup_epochs = 0.0
+    train.warmup_steps = 0
     train.label_smoothing = 0.0
     train.eval_every_epochs = 1.0
     train.checkpoint_every = 500

@@ -5,14 +5,16 @@ from ml_collections import ConfigDict
 from gbgm_jax.augment.pipeline import FILLS
 from gbgm_jax.augment.policies import POLICIES
 from gbgm_jax.errors import require, require_choice, require_fraction, require_positive
+from gbgm_jax.masks.patches import GUIDES
 
 _CHOICES = {
     "data.eval_split": ("", "val", "test", "holdout"),
-    "augment.crop": ("pad", "resized", "none"),
+    "augment.crop": ("pad", "resized", "scaled", "none"),
     "augment.padding_mode": ("reflect", "zeros"),
     "augment.policy": ("none", *POLICIES),
     "mask.fill": FILLS,
     "model.maskanynet.fusion": ("features", "image", "decision", "none"),
+    "reconstruction.eval_mask": tuple(GUIDES),
     "train.dtype": ("auto", "float32", "bfloat16"),
     "train.optimizer": ("sgd", "adamw"),
     "train.schedule": ("cosine", "polynomial"),
@@ -43,11 +45,21 @@ def check_config(config: ConfigDict) -> None:
         require(0 <= config[key] < 1, f"{key} must be from 0 to below 1, not {config[key]}")
     for key in _POSITIVE:
         require_positive(key, config[key])
-    for section in ("data", "augment", "model", "train"):
+    for section in ("data", "augment", "model", "segmentation", "train"):
         for name, value in config[section].items():
             if isinstance(value, int | float):
                 require(value >= 0, f"{section}.{name} must not be negative, not {value}")
     require(0 <= config.seed < 2**31, f"seed must be from 0 to {2**31 - 1}, not {config.seed}")
+    segmenting = config.task == "segmentation"
+    require(
+        config.augment.crop != ("resized" if segmenting else "scaled"),
+        f"augment.crop={config.augment.crop} does not apply to {config.task}; "
+        f"use {'scaled' if segmenting else 'resized'}",
+    )
+    require(
+        not config.model.input_size or config.task == "classification",
+        "model.input_size applies only to classification",
+    )
     betas = config.train.betas
     require(
         len(betas) == 2 and all(0 <= beta < 1 for beta in betas),

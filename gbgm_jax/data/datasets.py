@@ -10,17 +10,22 @@ from ml_collections import ConfigDict
 from gbgm_jax.data.folders import open_folder
 from gbgm_jax.data.listing import Splitting
 from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.selection import with_selected_classes
 from gbgm_jax.data.sources import SAMPLE_CLASSES, Dataset, Source, Subset, open_sample
+from gbgm_jax.data.splits import Splits, is_tfds, list_splits
 from gbgm_jax.data.tables import open_table
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.streams import Stream
 
 
-def open_dataset(config: ConfigDict) -> Dataset:
+def open_dataset(config: ConfigDict, task: str = "classification") -> Dataset:
     """Builds the data set from the `data` section of a config."""
     splitting = Splitting(config.eval_split, config.val_fraction, config.split_seed, config.tuning)
-    dataset = _open(config.source, config.tfds_dir, splitting)
+    if listed := list_splits(config, task):
+        dataset = _assemble(config.source, listed, splitting)
+    else:
+        dataset = with_selected_classes(_open(config.source, config.tfds_dir, splitting), config)
     train = limited(dataset.train, config.train_limit, config.split_seed)
     evaluation = limited(dataset.eval, config.eval_limit, config.split_seed)
     skipped: list[str] = []
@@ -31,12 +36,15 @@ def open_dataset(config: ConfigDict) -> Dataset:
     return dataclasses.replace(dataset, train=train, eval=evaluation, skipped=skipped)
 
 
-def is_tfds(source: str) -> bool:
-    return source.startswith("tfds:") or Path(source, "dataset_info.json").is_file()
+def _assemble(where: str, listed: Splits, splitting: Splitting) -> Dataset:
+    sources, class_names = listed
+    require("train" in sources, f"{where} has no train split")
+    train, chosen = sources["train"], splitting.choose(list(sources), where)
+    given = sources[chosen] if chosen else None
+    return splitting.dataset(train, given, class_names, np.zeros(len(train), int))
 
 
 def _open(source: str, tfds_dir: str, splitting: Splitting) -> Dataset:
-    require(source, "say where the images are, with --config.data.source=DIR")
     if source == "sample":
         train, test = open_sample()
         given = test if splitting.choose(["test"], "the sample") else None

@@ -1,16 +1,16 @@
 """The images on which a trained model is scored."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from gbgm_jax.data.datasets import is_tfds, limited, open_dataset, readable
+from gbgm_jax.data.datasets import limited, open_dataset, readable
 from gbgm_jax.data.folders import list_classes, list_evaluation, split_folders
 from gbgm_jax.data.listing import Listing, Splitting
-from gbgm_jax.data.sources import Source
+from gbgm_jax.data.sources import Source, Subset
+from gbgm_jax.data.splits import is_tfds, list_splits
 from gbgm_jax.data.tables import list_table
 from gbgm_jax.errors import require
 
@@ -19,6 +19,7 @@ def open_evaluation(
     config: ConfigDict,
     class_names: Sequence[str],
     *,
+    task: str = "classification",
     by_name: bool,
     held_out: Sequence[str] = (),
     trained_on: bool = False,
@@ -28,36 +29,54 @@ def open_evaluation(
     Args:
         config: The `data` section.
         class_names: The model's classes.
+        task: Decides what kind of labels the data have.
         by_name: Match the data's classes to the model's by name. Otherwise they are matched in
             sorted order, and there must be as many.
         held_out: The images that the model's run drew for evaluation. Where the data have no
             split of their own and hold these images, only they are scored.
         trained_on: These are the model's training data, so only a split of them will do.
     """
-    require(config.source, "say where the images are, with --config.data.source=DIR")
-    if config.source == "sample" or is_tfds(config.source):
-        dataset = open_dataset(config)
-        same = list(dataset.class_names) == list(class_names)
+    splitting = Splitting("holdout" if config.tuning else config.eval_split)
+    listed = list_splits(config, task, class_names)
+    if listed:
+        sources, names = listed
+        require(task != "segmentation" or len(names) == len(class_names), _other_classes(config))
+        chosen = splitting.choose(list(sources), config.source)
+        require(chosen or "train" in sources, f"{config.source} has no train split")
+        source, is_split = sources[chosen or "train"], chosen is not None
+    elif config.source == "sample" or is_tfds(config.source) or task == "reconstruction":
+        dataset = open_dataset(config, task)
+        same = list(dataset.class_names) == list(class_names) or task == "reconstruction"
         require(
             same or (not by_name and len(dataset.class_names) == len(class_names)),
-            f"{config.source} has other classes than the model",
+            _other_classes(config),
         )
         return dataset.eval
-    splitting = Splitting("holdout" if config.tuning else config.eval_split)
-    root, listing, is_split = _list(Path(config.source).expanduser(), splitting)
+    else:
+        root, listing, is_split = _list(Path(config.source).expanduser(), splitting)
+        if config.class_limit or config.class_list:
+            listing = listing.only(class_names)
+            require(listing.paths, _other_classes(config))
+        if not by_name:
+            found = sorted(set(listing.classes))
+            require(
+                len(found) == len(class_names),
+                f"{root} has {len(found)} classes, and the model has {len(class_names)} others",
+            )
+            class_names = found
+        source = listing.source(str(root), class_names)
     if not is_split:
-        part = _held_out_part(listing, set(held_out), root)
-        require(part or not trained_on, f"{root} has no images that the run did not train on")
-        listing = part or listing
-    if not by_name:
-        found = sorted(set(listing.classes))
+        part = _held_out_part(source, set(held_out), config.source)
         require(
-            len(found) == len(class_names),
-            f"{root} has {len(found)} classes, and the model has {len(class_names)} others",
+            part or not trained_on, f"{config.source} has no images that the run did not train on"
         )
-        class_names = found
-    source = limited(listing.source(str(root), class_names), config.eval_limit, config.split_seed)
+        source = part or source
+    source = limited(source, config.eval_limit, config.split_seed)
     return readable(source, config.workers)[0] if config.skip_unreadable else source
+
+
+def _other_classes(config: ConfigDict) -> str:
+    return f"{config.source} has other classes than the model"
 
 
 def _list(path: Path, splitting: Splitting) -> tuple[Path, Listing, bool]:
@@ -74,15 +93,14 @@ def _list(path: Path, splitting: Splitting) -> tuple[Path, Listing, bool]:
     return root, list_classes(root, splits.get("train", "")), False
 
 
-def _held_out_part(listing: Listing, held_out: set[str], root: Path) -> Listing | None:
-    present = np.flatnonzero([path in held_out for path in listing.paths])
+def _held_out_part(source: Source, held_out: set[str], root: str) -> Source | None:
+    present = np.flatnonzero([source.name(index) in held_out for index in range(len(source))])
     if not len(present):
         return None
     # Scoring all images of what looks like the training folder would count the training images.
     require(
         len(present) == len(held_out),
         f"{root} has only {len(present)} of the {len(held_out)} images that the run held out; "
-        "to score it as new data, put its classes in a folder named test/",
+        "to score it as new data, put it in a folder named test/",
     )
-    paths, classes = ([column[i] for i in present] for column in (listing.paths, listing.classes))
-    return dataclasses.replace(listing, paths=paths, classes=classes)
+    return Subset(source, present)

@@ -15,11 +15,11 @@ _CLUTTER = ("__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found")
 _KAGGLE_IMAGENET = ("ILSVRC", "Data", "CLS-LOC")
 
 
-def _entries(folder: str | Path) -> tuple[list[str], list[str]]:
+def entries(folder: str | Path) -> tuple[list[str], list[str]]:
     """The sorted names of the folders and the images directly in `folder`."""
     folders, images = [], []
-    with os.scandir(folder) as entries:
-        for entry in entries:
+    with os.scandir(folder) as found:
+        for entry in found:
             name = entry.name.lower()
             if name.startswith(".") or name in _CLUTTER:
                 continue
@@ -38,7 +38,7 @@ def find_images(
     real = os.path.realpath(folder)
     if real in _above:  # A link back to a folder that contains it.
         return
-    folders, images = _entries(folder)
+    folders, images = entries(folder)
     yield from (prefix + name for name in images)
     for name in folders:
         yield from find_images(os.path.join(folder, name), f"{prefix}{name}/", _above | {real})
@@ -60,7 +60,7 @@ def open_folder(root: Path, splitting: Splitting) -> Dataset:
     if "train" not in splits:
         for name in splits.values():
             require(
-                not _entries(root / name)[0], f"{root} has the split {name}/ but no train/ folder"
+                not entries(root / name)[0], f"{root} has the split {name}/ but no train/ folder"
             )
         splitting.choose([], str(root))
         return assemble(str(root), list_classes(root, ""), None, splitting)
@@ -75,10 +75,10 @@ def split_folders(root: Path) -> tuple[Path, dict[str, str]]:
     for depth in range(len(_KAGGLE_IMAGENET)):
         if (nested := root.joinpath(*_KAGGLE_IMAGENET[depth:])).is_dir():
             root = nested
-    folders = _entries(root)[0]
+    folders = entries(root)[0]
     if len(folders) == 1 and not split_named(folders[0]):
         inner = root / folders[0]
-        if _entries(inner)[0] and not inner.samefile(root):
+        if entries(inner)[0] and not inner.samefile(root):
             return split_folders(inner)
     splits: dict[str, str] = {}
     for name in folders:
@@ -86,7 +86,7 @@ def split_folders(root: Path) -> tuple[Path, dict[str, str]]:
             require(split not in splits, f"{root} has both {splits.get(split)}/ and {name}/")
             splits[split] = name
     # A lone `train` with no folders of its own, among others, is a class: CIFAR-100 has one.
-    if len(splits) == 1 < len(folders) and not _entries(root / next(iter(splits.values())))[0]:
+    if len(splits) == 1 < len(folders) and not entries(root / next(iter(splits.values())))[0]:
         return root, {}
     return root, splits
 
@@ -94,7 +94,7 @@ def split_folders(root: Path) -> tuple[Path, dict[str, str]]:
 def list_classes(root: Path, split: str) -> Listing:
     """The images of `root/split/<class>/`, at any depth."""
     folder, prefix = root / split, f"{split}/" if split else ""
-    names, loose = _entries(folder)
+    names, loose = entries(folder)
     listing, empty = Listing(), []
     for name in names:
         paths = list(find_images(folder / name, f"{prefix}{name}/"))
@@ -117,7 +117,7 @@ def list_classes(root: Path, split: str) -> Listing:
 def list_evaluation(root: Path, split: str) -> Listing:
     """Class folders, or a flat folder whose labels are in one of ImageNet's tables."""
     folder = root / split
-    names = _entries(folder)[0]
+    names = entries(folder)[0]
     if names and names != ["images"]:
         return list_classes(root, split)
     places = [folder, *folder.absolute().parents[: len(_KAGGLE_IMAGENET) + 1]]

@@ -1,10 +1,12 @@
 """The one place where image files become arrays."""
 
+import contextlib
 import functools
 import io
 import os
 import struct
 import warnings
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -41,16 +43,29 @@ def decode(
     file: str | os.PathLike[str] | BinaryIO, name: str, at_least: int | None = None
 ) -> Image.Image:
     """`load_image` as a Pillow image. A large JPEG may shrink, to sides of `at_least` or more."""
+    with opened(file, name, at_least) as image:
+        return _to_srgb(image)
+
+
+@contextlib.contextmanager
+def opened(
+    file: str | os.PathLike[str] | BinaryIO,
+    name: str,
+    at_least: int | None = None,
+    raw: bool = False,
+) -> Iterator[Image.Image]:
+    """The upright image in its own mode; `raw` leaves a deep TIFF's values unscaled."""
     too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
     try:
         with open(file, "rb") if isinstance(file, str | os.PathLike) else file as stream:
-            image = open_deep_tiff(stream, MAX_PIXELS) or Image.open(stream, formats=_FORMATS)
+            deep = None if raw else open_deep_tiff(stream, MAX_PIXELS)
+            image = deep or Image.open(stream, formats=_FORMATS)
             require(image.width * image.height <= MAX_PIXELS, too_large)
             if at_least:
                 image.draft(None, (at_least, at_least))
             _scale_transparent_colour(image)
             ImageOps.exif_transpose(image, in_place=True)
-            return _to_srgb(image)
+            yield image
     except Image.DecompressionBombError as error:
         raise InputError(f"cannot read {name}: {too_large}") from error
     except UnidentifiedImageError as error:

@@ -35,6 +35,11 @@ class Listing:
     classes: list[str] = dataclasses.field(default_factory=list)
     groups: list[str] = dataclasses.field(default_factory=list)
 
+    def only(self, class_names: Sequence[str]) -> "Listing":
+        wanted = set(class_names)
+        kept = [index for index, name in enumerate(self.classes) if name in wanted]
+        return Listing([self.paths[i] for i in kept], [self.classes[i] for i in kept])
+
     def source(self, root: str, class_names: Sequence[str]) -> FileSource:
         numbers = {name: number for number, name in enumerate(class_names)}
         if unknown := set(self.classes) - numbers.keys():

@@ -23,11 +23,13 @@ class Examples:
     """A task's view of a source: `make(index, rng)` gives one example as fixed-size arrays.
 
     `rng` is None unless `random` is set. Examples that are not random can be made just once.
+    `finish` reduces one example's statistics on the host, where scoring has no fixed shape.
     """
 
     count: int
     make: Callable[[int, np.random.Generator | None], Batch]
     random: bool = False
+    finish: Callable[[Batch], Batch] | None = None
 
     def make_at(self, seed: int, index: int, place: int) -> Batch:
         """The example as it is at one place in a run."""
@@ -77,6 +79,10 @@ def in_parallel(
 
 def stack(examples: Sequence[Batch]) -> Batch:
     return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
+
+
+def unstack(batch: Batch) -> list[Batch]:
+    return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
 
 
 def load_batches(

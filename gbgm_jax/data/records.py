@@ -1,6 +1,7 @@
 """Random access to a prepared TFDS directory, as ArrayRecord or TFRecord, with no TensorFlow."""
 
 import dataclasses
+import functools
 import io
 import os
 import struct
@@ -50,6 +51,29 @@ def _offsets(path: str) -> np.ndarray:
     return np.array(offsets)
 
 
+def open_records(info: Any, split: str) -> TFRecordFiles | ArrayRecordDataSource:
+    paths = [os.fspath(path) for path in info.splits[split].filepaths]
+    for path in paths:
+        require(os.path.isfile(path), f"the TFDS shard {path} is missing")
+    form = info.file_format.value if info.file_format else "tfrecord"
+    readers = {"array_record": ArrayRecordDataSource, "tfrecord": TFRecordFiles}
+    require(form in readers, f"{info.data_dir} is in {form} form; use ArrayRecord or TFRecord")
+    records, expected = readers[form](paths), info.splits[split].num_examples
+    require(
+        len(records) == expected,
+        f"{info.data_dir} has {len(records)} {split} records but should have {expected}",
+    )
+    return records
+
+
+def features_of(record: bytes) -> Any:
+    return tf_example_pb2.Example.FromString(record).features.feature
+
+
+def file_of(feature: Any) -> io.BytesIO:
+    return io.BytesIO(feature.bytes_list.value[0])
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class RecordSource:
     split: str
@@ -60,19 +84,8 @@ class RecordSource:
 
     @classmethod
     def open(cls, info: Any, split: str, image_key: str, label_key: str) -> "RecordSource":
-        paths = [os.fspath(path) for path in info.splits[split].filepaths]
-        for path in paths:
-            require(os.path.isfile(path), f"the TFDS shard {path} is missing")
-        form = info.file_format.value if info.file_format else "tfrecord"
-        readers = {"array_record": ArrayRecordDataSource, "tfrecord": TFRecordFiles}
-        require(form in readers, f"{info.data_dir} is in {form} form; use ArrayRecord or TFRecord")
-        records, expected = readers[form](paths), info.splits[split].num_examples
-        require(
-            len(records) == expected,
-            f"{info.data_dir} has {len(records)} {split} records but should have {expected}",
-        )
-        name = f"{info.full_name}/{split}"
-        return cls(name, records, image_key, label_key, info.features[label_key].num_classes)
+        name, count = f"{info.full_name}/{split}", info.features[label_key].num_classes
+        return cls(name, open_records(info, split), image_key, label_key, count)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -80,15 +93,21 @@ class RecordSource:
     def name(self, index: int) -> str:
         return f"{self.split}/{index}"
 
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        """It reads every record."""
+        indices = progress_bar("reading labels", iterable=range(len(self)), leave=False)
+        found = (features_of(self.records[index])[self.label_key] for index in indices)
+        return np.array([feature.int64_list.value[0] for feature in found])
+
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
-        features = tf_example_pb2.Example.FromString(self.records[index]).features.feature
+        features = features_of(self.records[index])
         label = features[self.label_key].int64_list.value[0]
         if not 0 <= label < self.num_classes:
             raise InputError(
                 f"{self.name(index)} has the label {label}, outside 0 to {self.num_classes - 1}"
             )
-        encoded = io.BytesIO(features[self.image_key].bytes_list.value[0])
-        return decode(encoded, self.name(index), at_least), label
+        return decode(file_of(features[self.image_key]), self.name(index), at_least), label
 
     def identity(self) -> bytes:
         return self.name(len(self)).encode()

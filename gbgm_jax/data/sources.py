@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 from importlib import resources
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -25,8 +25,8 @@ class Source(Protocol):
     def name(self, index: int) -> str:
         """What identifies the example, wherever the data set is stored."""
 
-    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
-        """The RGB image and its label. See `images.decode` for `at_least`."""
+    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Any]:
+        """The RGB image and its label: a class, or a map of them. For `at_least`, see `decode`."""
 
     def identity(self) -> bytes:
         """Changes when the examples' names, order or labels do."""
@@ -101,7 +101,11 @@ class Subset:
     def name(self, index: int) -> str:
         return self.source.name(int(self.indices[index]))
 
-    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
+    @property
+    def labels(self) -> np.ndarray:
+        return getattr(self.source, "labels")[self.indices]  # noqa: B009 - not every source has them
+
+    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Any]:
         return self.source.read(int(self.indices[index]), at_least)
 
     def identity(self) -> bytes:

@@ -26,7 +26,7 @@ _COLUMNS = {
 _KAGGLE_COLUMNS = {"path": ("imageid",), "label": ("predictionstring",)}
 
 
-def _lines(path: Path) -> Iterator[str]:
+def text_lines(path: Path) -> Iterator[str]:
     require(
         path.stat().st_size <= MAX_TABLE_BYTES,
         f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB for a table",
@@ -35,7 +35,7 @@ def _lines(path: Path) -> Iterator[str]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield from file
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 ('CSV UTF-8')") from error
 
 
 def _find_header(
@@ -64,7 +64,7 @@ def read_rows(
     path: Path, columns: Mapping[str, tuple[str, ...]] = _COLUMNS
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, for messages, and its cells by role. No cell is empty."""
-    lines = _lines(path)
+    lines = text_lines(path)
     try:
         header_line, separator, places, width = _find_header(path, lines, columns)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -140,7 +140,7 @@ def read_validation_labels(path: Path) -> dict[str, str]:
     if path.suffix == ".csv":
         rows = [[row["path"], *row["label"].split()] for _, row in read_rows(path, _KAGGLE_COLUMNS)]
     else:
-        rows = [line.split() for line in _lines(path) if line.strip()]
+        rows = [line.split() for line in text_lines(path) if line.strip()]
     for row in rows:
         require(len(row) > 1, f"{path} has no label for {row[0]}")
     return {Path(row[0]).stem: row[1] for row in rows}

@@ -1,17 +1,20 @@
-"""Classification sets from tensorflow-datasets."""
+"""Classification and segmentation sets from tensorflow-datasets."""
 
 import importlib.util
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from ml_collections import ConfigDict
 
+from gbgm_jax.data.label_maps import File, MaskSource, with_classes
 from gbgm_jax.data.listing import Splitting, split_named
-from gbgm_jax.data.records import RecordSource
+from gbgm_jax.data.records import RecordSource, features_of, file_of, open_records
 from gbgm_jax.data.sources import Dataset
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import say
@@ -40,6 +43,38 @@ def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
     given = RecordSource.open(info, splits[chosen], image_key, label_key) if chosen else None
     # One class for all, because stratifying would mean reading every record first.
     return splitting.dataset(train, given, class_names, np.zeros(len(train), int))
+
+
+def list_tfds_masks(
+    config: ConfigDict, class_names: Sequence[str] = ()
+) -> tuple[dict[str, MaskSource], Sequence[str]]:
+    """Each split of a set that has one image and one mask in each record, and its classes."""
+    info = _builder(config.source.removeprefix("tfds:"), config.tfds_dir).info
+    image_key = _feature(info, tfds.features.Image, "image")
+    pictures = [k for k, f in info.features.items() if isinstance(f, tfds.features.Image)]
+    others = [key for key in pictures if key != image_key]
+    require(len(others) == 1, f"{info.full_name} has no single mask feature")
+    instances = info.name == "scene_parse150"
+    if instances:
+        say(
+            "TFDS's scene_parse150 holds ADE20K's 100 object classes and a background; for the "
+            "150 classes of the benchmark, point data.source at ADEChallengeData2016"
+        )
+        class_names = class_names or ["background", *map(str, range(1, 101))]
+
+    def source(split: str) -> MaskSource:
+        records = open_records(info, split)
+        names = [f"{info.full_name}/{split}/{index}" for index in range(len(records))]
+
+        def files(index: int) -> tuple[File, File]:
+            features, name = features_of(records[index]), names[index]
+            mask = (file_of(features[others[0]]), f"the mask of {name}")
+            return (file_of(features[image_key]), name), mask
+
+        return MaskSource(names, files, red_only=instances)  # Green numbers the instances.
+
+    sources = {ours: source(split) for split in info.splits if (ours := split_named(split))}
+    return with_classes(sources, class_names, bool(config.ignore_zero), config.workers)
 
 
 def _builder(name: str, data_dir: str) -> Any:

@@ -11,6 +11,7 @@ import jax
 from gbgm_jax.masks.baselines import cutout, fencemask, gridmask, hide_and_seek, random_erasing
 from gbgm_jax.masks.fill import apply
 from gbgm_jax.masks.granular import gbgm, gbgm_stochastic, random_blocks
+from gbgm_jax.masks.patches import mae_mask, visible_patches
 from gbgm_jax.masks.scores import block_scores, granular_balls
 from gbgm_jax.masks.stitching import reuse, stitch
 
@@ -36,8 +37,10 @@ __all__ = [
     "granular_balls",
     "gridmask",
     "hide_and_seek",
+    "mae_mask",
     "random_blocks",
     "random_erasing",
     "reuse",
     "stitch",
+    "visible_patches",
 ]

@@ -1,20 +1,35 @@
-"""Backbones, the classifier, MaskAnyNet and pretrained weights."""
+"""Backbones, each task's network, MaskAnyNet and pretrained weights."""
 
 from gbgm_jax.models.backbone import Backbone, Features, Stage, on_grid
 from gbgm_jax.models.cards import read_card
 from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.mae import MAE
 from gbgm_jax.models.maskanynet import MaskAnyNet
-from gbgm_jax.models.registry import BACKBONES, create
+from gbgm_jax.models.network import Network
+from gbgm_jax.models.registry import (
+    BACKBONES,
+    create,
+    create_backbone,
+    create_mae,
+    create_segmenter,
+)
+from gbgm_jax.models.segmenter import Segmenter
 from gbgm_jax.models.weights import pretrained
 
 __all__ = [
     "BACKBONES",
+    "MAE",
     "Backbone",
     "Classifier",
     "Features",
     "MaskAnyNet",
+    "Network",
+    "Segmenter",
     "Stage",
     "create",
+    "create_backbone",
+    "create_mae",
+    "create_segmenter",
     "on_grid",
     "pretrained",
     "read_card",

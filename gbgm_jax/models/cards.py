@@ -12,6 +12,7 @@ from gbgm_jax.files import read_json, require_known_format
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
 EXPORT_FORMAT_VERSION = 1
 _VIT_SIZES = {192: "tiny", 384: "small", 768: "base"}
+_MIT_SIZES = {(32, 2, 2, 2, 2): "mit_b0", (64, 3, 8, 27, 3): "mit_b4"}  # Width and depths.
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
@@ -29,7 +30,10 @@ class Preprocessing:
 
 @dataclasses.dataclass(frozen=True)
 class Card:
-    """`options` rebuild the model with `create`. Only our own exports have a `run_config`."""
+    """`options` and the task's own `decoder` options rebuild the model.
+
+    Only our own exports have a `run_config`.
+    """
 
     name: str = ""
     preprocessing: Preprocessing = dataclasses.field(default_factory=Preprocessing)
@@ -37,6 +41,8 @@ class Card:
     num_classes: int | None = None
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     run_config: dict[str, Any] | None = None
+    task: str = "classification"
+    decoder: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 def locate(source: str, filename: str) -> Path:
@@ -63,14 +69,14 @@ def locate(source: str, filename: str) -> Path:
 
 
 def read_card(source: str | os.PathLike[str]) -> Card:
-    """Reads timm's, transformers' (ViT) or our own description. A lone file has an empty card."""
+    """Reads timm's, transformers' or our own description. A lone file has an empty card."""
     source = os.fspath(source)
     path = locate(source, CONFIG)
     if not path.is_file():
         return Card()
     config = read_json(path)
     try:
-        if config.get("model_type") == "vit":
+        if config.get("model_type") in ("vit", "vit_mae", "segformer"):
             return _transformers_card(config, read_json(locate(source, "preprocessor_config.json")))
         return _timm_card(config, source) if "architecture" in config else Card()
     except (KeyError, TypeError, IndexError) as error:
@@ -95,24 +101,53 @@ def _timm_card(config: dict[str, Any], source: str) -> Card:
         config["num_classes"],
         {"image_size": preprocessing.image_size} | ours.get("options", {}),
         ours.get("config"),
+        ours.get("task", "classification"),
+        ours.get("decoder", {}),
     )
 
 
 def _transformers_card(config: dict[str, Any], inputs: dict[str, Any]) -> Card:
-    size = config["image_size"]
+    segformer = config["model_type"] == "segformer"
+    size = inputs["size"] if segformer else config["image_size"]
+    size = size["height"] if isinstance(size, dict) else size
     interpolation = _PILLOW_FILTERS[inputs.get("resample", 2)]
     mean, std = tuple(inputs["image_mean"]), tuple(inputs["image_std"])
-    labels = config["id2label"]
+    labels = {} if config["model_type"] == "vit_mae" else config["id2label"]
+    card = Card(
+        "",
+        Preprocessing(size, "squash", 1.0, interpolation, mean, std),
+        tuple(labels[str(index)] for index in range(len(labels))),
+        len(labels),
+        {"image_size": size},
+    )
+    return (_as_segformer if segformer else _as_vit)(card, config)
+
+
+def _as_segformer(card: Card, config: dict[str, Any]) -> Card:
+    shape = (config["hidden_sizes"][0], *config["depths"])
+    require(shape in _MIT_SIZES, "of SegFormer's sizes, only B0 and B4 are supported")
+    card = dataclasses.replace(card, name=_MIT_SIZES[shape])
+    if config["architectures"] != ["SegformerForSemanticSegmentation"]:
+        return card
+    decoder = {"decoder": "segformer", "decoder_width": config["decoder_hidden_size"]}
+    return dataclasses.replace(card, task="segmentation", decoder=decoder)
+
+
+def _as_vit(card: Card, config: dict[str, Any]) -> Card:
     name = f"vit_{_VIT_SIZES[config['hidden_size']]}_patch{config['patch_size']}_224"
     require(
         config["num_attention_heads"] * 64 == config["hidden_size"]
         and config["hidden_act"] == "gelu",
         f"these weights have other heads or another activation than {name}",
     )
-    return Card(
-        name,
-        Preprocessing(size, "squash", 1.0, interpolation, mean, std),
-        tuple(labels[str(index)] for index in range(len(labels))),
-        len(labels),
-        {"image_size": size, "norm_epsilon": config["layer_norm_eps"]},
-    )
+    options = card.options | {"norm_epsilon": config["layer_norm_eps"]}
+    card = dataclasses.replace(card, name=name, options=options)
+    if config["model_type"] == "vit":
+        return card
+    decoder = {
+        "decoder_width": config["decoder_hidden_size"],
+        "decoder_depth": config["decoder_num_hidden_layers"],
+        "decoder_heads": config["decoder_num_attention_heads"],
+        "normalised_targets": config["norm_pix_loss"],
+    }
+    return dataclasses.replace(card, task="reconstruction", decoder=decoder)

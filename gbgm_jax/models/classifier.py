@@ -1,21 +1,16 @@
 """A linear head on any backbone."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.backbone import Backbone
 from gbgm_jax.models.layers import dense
+from gbgm_jax.models.network import Network
 
-Variables = dict[str, Any]
 
-
-class Classifier(nn.Module):
+class Classifier(Network):
     """Logits from the first prefix token, or from the mean of the grid where there is none."""
 
-    backbone: Backbone
     num_classes: int
     dropout: float = 0.0
 

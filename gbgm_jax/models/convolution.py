@@ -25,6 +25,9 @@ def convolve(
     # Its kernel gradients transpose the input, which is most of a narrow layer's time.
     narrow = size == 3 and stride > 1 and x.shape[3] < _NARROW
     on_cpu = jax.default_backend() == "cpu"
+    unpadded = padding == "VALID" or size == 1
+    if on_cpu and size == stride and unpadded and not depthwise:
+        return _product_of_tiles(x, kernel)
     if not (on_cpu and (depthwise or small or narrow)):
         if on_cpu and (size, stride) == (3, 1):
             return _three_by_three(x, kernel, dilation)
@@ -34,6 +37,13 @@ def convolve(
         padding = jax.lax.padtype_to_pads(x.shape[1:3], (reach, reach), strides, padding)
     form = _sum_of_shifts if depthwise else _product_of_patches
     return form(x, kernel, stride, dilation, tuple(padding))
+
+
+def _product_of_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    size = len(kernel)
+    whole = x[:, : x.shape[1] // size * size, : x.shape[2] // size * size]
+    tiles = rearrange(whole, "n (h y) (w x) c -> n h w (y x c)", y=size, x=size)
+    return tiles @ kernel.reshape(-1, kernel.shape[-1])
 
 
 def _shifts(x: jax.Array, size: int, stride: int, dilation: int, padding: Any) -> list[jax.Array]:

@@ -6,14 +6,14 @@ import safetensors.numpy
 
 from gbgm_jax.files import claim_folder, write_atomically, write_json
 from gbgm_jax.models.cards import CONFIG, EXPORT_FORMAT_VERSION, WEIGHTS, Card
-from gbgm_jax.models.classifier import Classifier, Variables
+from gbgm_jax.models.network import Network, Variables
 from gbgm_jax.models.registry import TIMM_VARIANTS
 from gbgm_jax.models.swin import Swin
 from gbgm_jax.models.tensors import to_tensors
 from gbgm_jax.models.vit import ViT
 
 
-def export(folder: Path, model: Classifier, variables: Variables, card: Card) -> None:
+def export(folder: Path, model: Network, variables: Variables, card: Card) -> None:
     inputs = card.preprocessing
     architecture, arguments = TIMM_VARIANTS.get(card.name, (card.name, {}))
     if isinstance(model.backbone.plain(), ViT | Swin):
@@ -21,7 +21,7 @@ def export(folder: Path, model: Classifier, variables: Variables, card: Card) ->
     squash = inputs.resize == "squash"
     description = {
         "architecture": architecture,
-        "num_classes": model.num_classes,
+        "num_classes": getattr(model, "num_classes", 0),
         "model_args": arguments,
         "pretrained_cfg": {
             "input_size": [3, inputs.image_size, inputs.image_size],
@@ -36,6 +36,8 @@ def export(folder: Path, model: Classifier, variables: Variables, card: Card) ->
         "gbgm_jax": {
             "format_version": EXPORT_FORMAT_VERSION,
             "name": card.name,
+            "task": card.task,
+            "decoder": card.decoder,
             "options": card.options,
             "config": card.run_config,
         },

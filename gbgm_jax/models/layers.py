@@ -4,6 +4,7 @@ These are functions, to be called inside a block. Each computes in the dtype of 
 """
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -48,21 +49,17 @@ def conv(
     )(x)
 
 
-def depthwise_conv(
-    x: jax.Array, size: int, stride: int, *, name: str, dilation: int = 1, same: bool = False
-) -> jax.Array:
+def tile_conv(x: jax.Array, width: int, size: int, *, name: str) -> jax.Array:
+    """Projects each whole `size` x `size` tile."""
+    shape = (size, size)
+    return nn.Conv(
+        width, shape, size, "VALID", conv_general_dilated=convolve, dtype=x.dtype, name=name
+    )(x)
+
+
+def depthwise_conv(x: jax.Array, size: int, stride: int, **options: Any) -> jax.Array:
     channels, init = x.shape[-1], nn.initializers.variance_scaling(2.0, "fan_in", "normal")
-    return conv(
-        x,
-        channels,
-        size,
-        stride,
-        name=name,
-        dilation=dilation,
-        same=same,
-        groups=channels,
-        init=init,
-    )
+    return conv(x, channels, size, stride, groups=channels, init=init, **options)
 
 
 def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple[int, int, int]:

@@ -12,14 +12,12 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import traverse_util
 
 from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import Backbone, Block, Features, Scope, Stage
-from gbgm_jax.models.classifier import Classifier, Variables
+from gbgm_jax.models.classifier import Classifier
 from gbgm_jax.models.layers import batch_norm, conv
-
-REUSE, FUSION = "reuse", "fusion"  # The scopes of the second branch, and of what joins the two.
+from gbgm_jax.models.network import FUSION, REUSE
 
 
 class MaskAnyNet(Backbone):
@@ -89,21 +87,7 @@ def _fuse(features: Features, train: bool, depth: int) -> Features:
     return dataclasses.replace(fused, grid=x)
 
 
-def plain_path(path: tuple[str, ...]) -> tuple[str, ...]:
-    """Where a second branch's variable is in the plain model."""
-    return tuple(part for part in path if part != REUSE)
-
-
-class TwoBranchClassifier(Classifier):
-    """A classifier whose second branch starts as a copy of its first."""
-
-    @nn.nowrap
-    def init(self, *args: Any, **kwargs: Any) -> Variables:
-        flat = traverse_util.flatten_dict(super().init(*args, **kwargs))
-        return dict(traverse_util.unflatten_dict({p: flat[plain_path(p)] for p in flat}))
-
-
-class DecisionFusion(TwoBranchClassifier):
+class DecisionFusion(Classifier):
     """Two whole classifiers, one for each image, whose logits are averaged."""
 
     @nn.compact

@@ -1,16 +1,21 @@
 """Models by name. Where timm has the same network, the name is timm's."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from gbgm_jax.errors import require_choice, require_positive
+from gbgm_jax.errors import require, require_choice, require_positive
 from gbgm_jax.models.backbone import Backbone
 from gbgm_jax.models.cifar_resnet import CifarResNet
 from gbgm_jax.models.classifier import Classifier
 from gbgm_jax.models.efficientnet import V2_S, EfficientNet
-from gbgm_jax.models.maskanynet import DecisionFusion, MaskAnyNet, TwoBranchClassifier
+from gbgm_jax.models.mae import MAE
+from gbgm_jax.models.maskanynet import DecisionFusion, MaskAnyNet
+from gbgm_jax.models.mit import MixTransformer
+from gbgm_jax.models.network import Network
 from gbgm_jax.models.resnet import ResNet
+from gbgm_jax.models.segmenter import DECODERS, Segmenter
 from gbgm_jax.models.swin import Swin
 from gbgm_jax.models.vit import ViT
 
@@ -32,6 +37,8 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     "vit_small_patch16_224": partial(ViT, 16, 384, 6),
     "vit_base_patch16_224": partial(ViT, 16, 768, 12),
     "swin_tiny_patch4_window7_224": Swin,
+    "mit_b0": partial(MixTransformer, (32, 64, 160, 256), (2, 2, 2, 2)),
+    "mit_b4": partial(MixTransformer, (64, 128, 320, 512), (3, 8, 27, 3)),
     # For 32 and 64 px images.
     "vit_tiny_patch4_32": partial(ViT, 4, 192, 3, image_size=32),
     "vit_small_patch4_32": partial(ViT, 4, 384, 6, image_size=32),
@@ -58,30 +65,91 @@ TIMM_VARIANTS: dict[str, tuple[str, dict[str, int]]] = {
 FUSIONS = ("features", "image", "decision")
 
 
-def create(
+def create_backbone(
     name: str,
-    num_classes: int = 1000,
     *,
-    dropout: float = 0.0,
     maskanynet: bool = False,
     fusion: str = "features",
     cut: int = 1,
     ffa_depth: int = 3,
     **options: Any,
-) -> Classifier:
-    """A classifier without weights. `options` go to the backbone, such as `drop_path`.
+) -> Backbone:
+    """`options` go to the family, such as `drop_path`.
 
-    With `maskanynet`, the two branches meet at the `image`, at the `features` after `cut` stages,
-    or at the `decision`.
+    With `maskanynet`, the branches meet at the `image`, or at the `features` after `cut` stages.
     """
     require_choice("model", name, BACKBONES)
-    require_positive("num_classes", num_classes)
     backbone = BACKBONES[name](**options)
     if not maskanynet:
-        return Classifier(backbone, num_classes, dropout)
+        return backbone
     require_choice("fusion", fusion, FUSIONS)
-    if fusion == "decision":
-        return DecisionFusion(backbone, num_classes, dropout)
+    require(fusion != "decision", "only a classifier's branches can be fused at the decision")
     shared = {key: getattr(backbone, key) for key in ("image_size", "remat", "frozen_stages")}
-    wrapped = MaskAnyNet(backbone, 0 if fusion == "image" else cut, ffa_depth, **shared)
-    return TwoBranchClassifier(wrapped, num_classes, dropout)
+    return MaskAnyNet(backbone, 0 if fusion == "image" else cut, ffa_depth, **shared)
+
+
+def create(
+    name: str, num_classes: int = 1000, *, dropout: float = 0.0, **options: Any
+) -> Classifier:
+    """A classifier without weights. `options` are those of `create_backbone`.
+
+    With `maskanynet`, the `fusion` can also be at the `decision`.
+    """
+    require_positive("num_classes", num_classes)
+    if options.get("maskanynet") and options.get("fusion") == "decision":
+        del options["maskanynet"]
+        return DecisionFusion(create_backbone(name, **options), num_classes, dropout)
+    return Classifier(create_backbone(name, **options), num_classes, dropout)
+
+
+def create_segmenter(
+    name: str,
+    num_classes: int,
+    *,
+    decoder: str = "deeplab",
+    decoder_width: int = 256,
+    output_stride: int = 16,
+    dropout: float = 0.0,
+    **options: Any,
+) -> Segmenter:
+    """For DeepLabV3+, a family that can dilate its stages does so past `output_stride`."""
+    require_positive("num_classes", num_classes)
+    require_choice("decoder", decoder, DECODERS)
+    require_positive("decoder_width", decoder_width)
+    require(output_stride in (8, 16, 32), f"output_stride must be 8, 16 or 32, not {output_stride}")
+    if decoder == "deeplab" and hasattr(create_backbone(name), "output_stride"):
+        options["output_stride"] = output_stride
+    return Segmenter(create_backbone(name, **options), num_classes, decoder, decoder_width, dropout)
+
+
+def create_mae(
+    name: str,
+    *,
+    decoder_width: int = 512,
+    decoder_depth: int = 8,
+    decoder_heads: int = 16,
+    normalised_targets: bool = False,
+    **options: Any,
+) -> MAE:
+    """A masked autoencoder whose encoder is the ViT of this name."""
+    require(not options.get("maskanynet"), "MaskAnyNet would show an MAE the pixels to predict")
+    require(isinstance(create_backbone(name), ViT), f"an MAE's encoder must be a ViT, not {name}")
+    require(
+        min(decoder_width, decoder_depth, decoder_heads) > 0
+        and decoder_width % math.lcm(4, decoder_heads) == 0,
+        "the decoder's sizes must be positive, and its width a multiple of 4 and of its heads",
+    )
+    vit = cast(ViT, create_backbone(name, fixed_positions=True, **options))
+    require(
+        vit.image_size % vit.patch == 0,
+        f"an MAE's image size ({vit.image_size}) must be a multiple of its patches' ({vit.patch})",
+    )
+    return MAE(vit, decoder_width, decoder_depth, decoder_heads, normalised_targets)
+
+
+# Each takes a name, the number of classes and options.
+NETWORKS: dict[str, Callable[..., Network]] = {
+    "classification": create,
+    "reconstruction": lambda name, num_classes, **options: create_mae(name, **options),
+    "segmentation": create_segmenter,
+}

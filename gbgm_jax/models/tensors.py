@@ -3,42 +3,28 @@
 Blocks and layers are named as in timm, so one rule serves every family.
 """
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
 from flax import traverse_util
 
 from gbgm_jax.errors import require
-from gbgm_jax.models.classifier import Classifier, Variables
+from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.network import Network, Variables
+from gbgm_jax.models.renaming import Tensors
 
 Path = tuple[str, ...]
-Tensors = dict[str, np.ndarray]
 
 _UNNAMED_SCOPES = ("backbone", "stem", "top", "table")
 _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 # Counters and index tables that PyTorch stores beside the weights.
 _BUFFERS = ("num_batches_tracked", "relative_position_index", "attn_mask")
-_TRANSFORMERS_VIT = (
-    (r"^vit\.embeddings\.cls_token", "cls_token"),
-    (r"^vit\.embeddings\.position_embeddings", "pos_embed"),
-    (r"^vit\.embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
-    (r"^vit\.encoder\.layer", "blocks"),
-    (r"^vit\.layernorm", "norm"),
-    (r"^classifier", "head"),
-    (r"layernorm_before", "norm1"),
-    (r"layernorm_after", "norm2"),
-    (r"attention\.attention", "attn"),
-    (r"attention\.output\.dense", "attn.proj"),
-    (r"intermediate\.dense", "mlp.fc1"),
-    (r"output\.dense", "mlp.fc2"),
-)
 
 
-def tensor_name(model: Classifier, path: Path) -> str:
+def tensor_name(model: Network, path: Path) -> str:
     """`("params", "backbone", "layer1.0", "bn1", "scale")` is `layer1.0.bn1.weight`."""
     _, *scopes, leaf = path
-    if scopes[-1] == "head":
+    if scopes[-1] == "head" and isinstance(model, Classifier):
         scopes[-1] = model.backbone.plain().head_name
     return ".".join(p for p in (*scopes, _LEAVES.get(leaf, leaf)) if p not in _UNNAMED_SCOPES)
 
@@ -52,7 +38,7 @@ def _torch_axes(path: Path, ndim: int) -> tuple[int, ...]:
     return (*axes[:lead], axes[-1], axes[-2], *axes[lead:-2])
 
 
-def to_tensors(model: Classifier, variables: Variables) -> Tensors:
+def to_tensors(model: Network, variables: Variables) -> Tensors:
     flat = traverse_util.flatten_dict(variables)
     tensors = {
         tensor_name(model, path): np.ascontiguousarray(np.transpose(a, _torch_axes(path, a.ndim)))
@@ -63,7 +49,7 @@ def to_tensors(model: Classifier, variables: Variables) -> Tensors:
 
 
 def from_tensors(
-    model: Classifier,
+    model: Network,
     tensors: Tensors,
     wanted: Mapping[Path, tuple[str, tuple[int, ...]]],
     source: str,
@@ -88,18 +74,3 @@ def from_tensors(
         )
         arrays[path] = array
     return arrays
-
-
-def from_transformers_vit(tensors: Tensors) -> Tensors:
-    """Renames a `ViTForImageClassification`, and joins its query, key and value layers."""
-    renamed = {}
-    for name, tensor in tensors.items():
-        for pattern, replacement in _TRANSFORMERS_VIT:
-            name = re.sub(pattern, replacement, name)
-        renamed[name] = tensor
-    for name in [name for name in renamed if ".query." in name]:
-        parts = [name.replace(".query.", f".{part}.") for part in ("query", "key", "value")]
-        if all(part in renamed for part in parts):
-            joined = np.concatenate([renamed.pop(part) for part in parts])
-            renamed[name.replace(".query.", ".qkv.")] = joined
-    return renamed

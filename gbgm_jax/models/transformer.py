@@ -1,4 +1,4 @@
-"""The parts that ViT and Swin share."""
+"""The parts that the transformers share."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -6,28 +6,39 @@ from typing import Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from gbgm_jax.models.layers import DENSE_INIT, dense, drop_branch, gelu, layer_norm, pad_to_multiple
+from gbgm_jax.models.layers import (
+    DENSE_INIT,
+    dense,
+    drop_branch,
+    gelu,
+    layer_norm,
+    pad_to_multiple,
+    tile_conv,
+)
 
 ATTENTION_NORM = "norm1"
 
 
 def embed_patches(images: jax.Array, width: int, size: int) -> jax.Array:
     """Pads the images to whole patches, so that no border strip is dropped."""
-    projection = nn.Conv(
-        width, (size, size), size, "VALID", dtype=images.dtype, name="patch_embed.proj"
-    )
-    return projection(pad_to_multiple(images, size, size))
+    return tile_conv(pad_to_multiple(images, size, size), width, size, name="patch_embed.proj")
 
 
 def self_attention(tokens: jax.Array, heads: int, bias: jax.Array | None = None) -> jax.Array:
     """Over `[N, T, C]`; `bias` is added to the `[N, heads, T, T]` logits."""
     count, length, width = tokens.shape
     qkv = dense(tokens, 3 * width, name="attn.qkv").reshape(count, length, 3, heads, -1)
-    query, key, value = jnp.unstack(qkv, axis=2)
-    kernel = attention_kernel(jax.local_devices()[0], query, biased=bias is not None)
-    mixed = jax.nn.dot_product_attention(query, key, value, bias, implementation=kernel)
+    mixed = attend(*jnp.unstack(qkv, axis=2), bias=bias)
     return dense(mixed.reshape(tokens.shape), width, name="attn.proj")
+
+
+def attend(*query_key_value: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+    """Over `[N, T, heads, C]`."""
+    query, key, value = query_key_value
+    kernel = attention_kernel(jax.local_devices()[0], query, biased=bias is not None)
+    return jax.nn.dot_product_attention(query, key, value, bias, implementation=kernel)
 
 
 def attention_kernel(device: object, query: jax.Array, biased: bool) -> Literal["cudnn", "xla"]:
@@ -48,21 +59,24 @@ def transformer_block(
     attend: Callable[[jax.Array], jax.Array],
     drop_rate: float,
     epsilon: float,
+    mix: Callable[[jax.Array], jax.Array] = lambda hidden: hidden,
 ) -> jax.Array:
     x += drop_branch(attend(layer_norm(x, name=ATTENTION_NORM, epsilon=epsilon)), train, drop_rate)
     y = dense(layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1")
-    y = dense(gelu(y), x.shape[-1], name="mlp.fc2")
+    y = dense(gelu(mix(y)), x.shape[-1], name="mlp.fc2")
     return x + drop_branch(y, train, drop_rate)
 
 
-def table(name: str, shape: tuple[int, ...]) -> jax.Array:
-    """A learned array that belongs to the block itself."""
-    return _Table(shape, name=name)()
+def table(name: str, shape: tuple[int, ...], fixed: np.ndarray | None = None) -> jax.Array:
+    """An array that belongs to the block itself. It is learned, unless its values are `fixed`."""
+    return _Table(shape, name=name)(fixed)
 
 
 class _Table(nn.Module):
     shape: tuple[int, ...]
 
     @nn.compact
-    def __call__(self) -> jax.Array:
+    def __call__(self, fixed: np.ndarray | None) -> jax.Array:
+        if fixed is not None:  # A variable all the same, so that it is loaded and exported.
+            return self.variable("constants", "table", jnp.asarray, fixed).value
         return self.param("table", DENSE_INIT, self.shape)

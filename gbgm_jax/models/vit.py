@@ -19,20 +19,28 @@ _BLOCKS_PER_STAGE = 3
 
 
 class ViT(Backbone):
-    """The first stage embeds the patches; the class token is the prefix."""
+    """The first stage embeds the patches; the class token is the prefix.
+
+    With `fixed_positions`, these are sines and cosines that are not trained, as in MAE.
+    """
 
     patch: int
     width: int
     heads: int
     depth: int = 12
     norm_epsilon: float = 1e-6
+    fixed_positions: bool = False
 
     head_name: ClassVar[str] = "head"
 
+    @property
+    def side(self) -> int:
+        """Of the grid of patches at `image_size`."""
+        return -(-self.image_size // self.patch)
+
     @nn.nowrap
     def stages(self) -> list[Stage]:
-        side = -(-self.image_size // self.patch)
-        stem = partial(_embed, patch=self.patch, width=self.width, side=side)
+        stem = partial(_embed, self.patch, self.width, self.side, self.fixed_positions)
         groups: list[dict[str, Block]] = [{"stem": stem}]
         attend = partial(self_attention, heads=self.heads)
         for index, rate in enumerate(self.drop_rates(self.depth)):
@@ -41,8 +49,8 @@ class ViT(Backbone):
             block = partial(
                 transformer_block, attend=attend, drop_rate=rate, epsilon=self.norm_epsilon
             )
-            groups[-1][f"blocks.{index}"] = _on_tokens(block)
-        groups[-1]["top"] = _on_tokens(
+            groups[-1][f"blocks.{index}"] = on_tokens(block)
+        groups[-1]["top"] = on_tokens(
             lambda x, train: layer_norm(x, name="norm", epsilon=self.norm_epsilon)
         )
         return [Stage(self.width, self.patch, blocks) for blocks in groups]
@@ -63,16 +71,29 @@ def resize_positions(positions: jax.Array, rows: int, cols: int) -> jax.Array:
     return jnp.concatenate([positions[:, :1], resized.reshape(1, -1, width)], axis=1)
 
 
-def _embed(features: Features, train: bool, patch: int, width: int, side: int) -> Features:
+def positions(side: int, rows: int, cols: int, width: int, fixed: bool) -> jax.Array:
+    """The block's table for a square of `side`, brought to `[1, 1 + rows * cols, width]`."""
+    waves = None
+    if fixed:
+        rates = 10000 ** -np.linspace(0, 1, width // 4, endpoint=False)
+        down, across = np.indices((side, side)).reshape(2, -1, 1) * rates
+        waves = np.hstack([wave(angle) for angle in (across, down) for wave in (np.sin, np.cos)])
+        waves = np.pad(waves, ((1, 0), (0, 0)))[None].astype(np.float32)
+    return resize_positions(table("pos_embed", (1, 1 + side * side, width), waves), rows, cols)
+
+
+def _embed(
+    patch: int, width: int, side: int, fixed: bool, features: Features, train: bool
+) -> Features:
     grid = embed_patches(features.grid, width, patch)
     count, rows, cols, _ = grid.shape
-    positions = resize_positions(table("pos_embed", (1, 1 + side * side, width)), rows, cols)
-    token = table("cls_token", (1, 1, width)) + positions[:, :1]
-    grid += positions[:, 1:].reshape(rows, cols, width).astype(grid.dtype)
+    places = positions(side, rows, cols, width, fixed)
+    token = table("cls_token", (1, 1, width)) + places[:, :1]
+    grid += places[:, 1:].reshape(rows, cols, width).astype(grid.dtype)
     prefix = jnp.broadcast_to(token.astype(grid.dtype), (count, 1, width))
     return dataclasses.replace(features, grid=grid, prefix=prefix)
 
 
-def _on_tokens(function: Callable[[jax.Array, bool], jax.Array]) -> Block:
+def on_tokens(function: Callable[[jax.Array, bool], jax.Array]) -> Block:
     """Makes a block of a function of the prefix and the grid as one sequence."""
     return lambda features, train: features.with_tokens(function(features.tokens(), train))

@@ -10,10 +10,14 @@ from flax import traverse_util
 
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.cards import WEIGHTS, Card, locate, read_card
-from gbgm_jax.models.classifier import Classifier, Variables
-from gbgm_jax.models.maskanynet import FUSION, REUSE, plain_path
-from gbgm_jax.models.registry import create
-from gbgm_jax.models.tensors import Tensors, from_tensors, from_transformers_vit, tensor_name
+from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.network import FUSION, REUSE, Network, Variables, plain_path
+from gbgm_jax.models.registry import NETWORKS, create, create_backbone
+from gbgm_jax.models.renaming import Tensors, from_transformers
+from gbgm_jax.models.segmenter import DECODERS
+from gbgm_jax.models.tensors import from_tensors, tensor_name
+
+_DECODER_SCOPES = {"decoder", *DECODERS}
 
 
 def pretrained(
@@ -23,13 +27,14 @@ def pretrained(
     num_classes: int | None = None,
     key: jax.Array | None = None,
     **options: Any,
-) -> tuple[Classifier, Variables]:
+) -> tuple[Network, Variables]:
     """A model and its variables, from a Hugging Face id, an export, or a safetensors file.
 
     Args:
         source: `read_card(source).preprocessing` says how to prepare its inputs.
         name: The architecture, for a file with no `config.json` beside it.
-        num_classes: A count other than the weights' gets a new head.
+        num_classes: A count other than the weights' gets a new head. With one, an MAE's encoder
+            becomes a classifier.
         key: Initialises what the weights do not hold; by default, the key of seed 0.
         **options: As for `create`.
     """
@@ -37,9 +42,13 @@ def pretrained(
     card, tensors = read_card(source), read_tensors(source)
     name = architecture(source, card, name)
     options = card.options | options
-    head = f"{create(name).backbone.head_name}.weight"
-    require(num_classes or head in tensors, f"{source} has no head ({head}); give num_classes")
-    model = create(name, num_classes or len(tensors[head]), **options)
+    model: Network
+    if card.task == "classification" or (card.task == "reconstruction" and num_classes):
+        head = f"{create_backbone(name).head_name}.weight"
+        require(num_classes or head in tensors, f"{source} has no head ({head}); give num_classes")
+        model = create(name, num_classes or len(tensors[head]), **options)
+    else:
+        model = NETWORKS[card.task](name, num_classes or card.num_classes, **card.decoder | options)
     return model, load_tensors(model, tensors, source, jax.random.key(0) if key is None else key)
 
 
@@ -59,28 +68,37 @@ def read_tensors(source: str) -> Tensors:
         tensors = safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is not a safetensors file ({error})") from error
-    return from_transformers_vit(tensors) if "vit.embeddings.cls_token" in tensors else tensors
+    return from_transformers(tensors)
 
 
 def load_tensors(
-    model: Classifier, tensors: Tensors, source: str, key: jax.Array, new_head: bool = False
+    model: Network, tensors: Tensors, source: str, key: jax.Array, new_head: bool = False
 ) -> Variables:
-    """Fills every variable from `tensors`, but for a head of another size, which `key` makes."""
+    """Fills the variables from `tensors`, and passes over the layers of other tasks.
+
+    `key` makes a decoder that the tensors lack, and a head for another number of classes.
+    """
     side = model.backbone.image_size
 
     def initial(key: jax.Array) -> dict[tuple[str, ...], Any]:
         return traverse_util.flatten_dict(model.init(key, np.zeros((1, side, side, 3), np.float32)))
 
     shapes = jax.eval_shape(initial, key)
-    head = model.backbone.plain().head_name
-    new_head = new_head or len(tensors.get(f"{head}.weight", ())) != model.num_classes
     # A plain model's weights fill both of MaskAnyNet's branches, and leave its fusion to `key`.
     grafting = not any({REUSE, FUSION} & set(name.split(".")) for name in tensors)
     names = {p: tensor_name(model, plain_path(p) if grafting else p) for p in shapes}
-    heads = {path for path in shapes if new_head and path[-2] == "head"}
-    fresh = heads | {path for path in shapes if grafting and FUSION in path}
-    replaced = {names[path] for path in heads}
-    tensors = {name: tensor for name, tensor in tensors.items() if name not in replaced}
+    heads = {path for path in shapes if path[-2] == "head"}
+    fitting = (len(tensors.get(names[p], ())) == shapes[p].shape[-1] for p in heads)
+    absent = _DECODER_SCOPES - {name.partition(".")[0] for name in tensors}
+    fresh = {path for path in shapes if path[1] in absent or (grafting and FUSION in path)}
+    if new_head or not all(fitting):
+        fresh |= heads
+    unused = {names[path] for path in fresh}
+    others = _DECODER_SCOPES - {path[1] for path in shapes}
+    if not isinstance(model, Classifier):
+        others.add(model.backbone.plain().head_name)
+    prefixes = tuple(f"{scope}." for scope in others)
+    tensors = {n: a for n, a in tensors.items() if n not in unused and not n.startswith(prefixes)}
     wanted = {p: (names[p], a.shape) for p, a in shapes.items() if p not in fresh}
     arrays: dict[tuple[str, ...], Any] = jax.device_put(
         from_tensors(model, tensors, wanted, source)

@@ -10,21 +10,25 @@ from gbgm_jax import masks
 from gbgm_jax.config import override
 from gbgm_jax.errors import InputError, require, require_choice
 from gbgm_jax.masks.blocks import LARGE_SIDE
+from gbgm_jax.tasks.builders import build_network
 from gbgm_jax.tasks.resolving import resolve_config
 
 # Few, because every added comparison widens the intervals.
-DEFAULT_METHODS = {"classification": "none,gbgm,random_blocks,cutout,maskanynet"}
+_USUAL_METHODS = "none,gbgm,random_blocks,cutout,maskanynet"
+DEFAULT_METHODS = {"reconstruction": "random,gbgm,gbgm_hidden"}
 
 _UNMASKED = {
     "mask.name": "none",
     "mask.prob": None,
     "mask.ramp": None,
     "model.maskanynet.enabled": False,
+    "reconstruction.hide_structure": False,
 }
 # With another value for one of these, scores would no longer be paired.
 _SHARED = (
     *("seed", "task", "study.", "data.source", "data.tfds_dir", "data.eval_", "data.tuning"),
     *("data.val_fraction", "data.split_seed", "data.skip_unreadable"),
+    *("data.class_", "data.ignore_zero", "reconstruction.eval_"),
 )
 
 
@@ -34,8 +38,11 @@ def built_in_methods(config: ConfigDict) -> dict[str, dict[str, Any]]:
     often = {"mask.prob": mask.prob, "mask.ramp": mask.ramp}
     gbgms_area = {f"mask.random_blocks.{key}": mask.gbgm[key] for key in mask.random_blocks}
     side = resolve_config(config).data.image_size
+    hidden = {"mask.name": "gbgm", "reconstruction.hide_structure": True, **often}
+    of_an_mae = {"random": {}, "gbgm_hidden": hidden} if config.task == "reconstruction" else {}
     return {
         "none": {},
+        **of_an_mae,
         **{name: {"mask.name": name} for name in masks.MASKS},
         "gbgm": {"mask.name": "gbgm", **often},
         "gbgm_radius": {"mask.name": "gbgm", "mask.gbgm.score": "radius", **often},
@@ -62,7 +69,9 @@ def method_configs(config: ConfigDict) -> dict[str, ConfigDict]:
         )
         for key in overrides:
             require(not key.startswith(_SHARED), f"{name} sets {key}, which all methods must share")
-    default = ",".join(["none", *custom]) if custom else DEFAULT_METHODS[config.task]
+    default = (
+        ",".join(["none", *custom]) if custom else DEFAULT_METHODS.get(config.task, _USUAL_METHODS)
+    )
     names = [name.strip() for name in (config.study.methods or default).split(",") if name.strip()]
     require(len(names) > 1, "study.methods needs a baseline and at least one other method")
     require(len(set(names)) == len(names), "study.methods names a method twice")
@@ -77,4 +86,9 @@ def method_configs(config: ConfigDict) -> dict[str, ConfigDict]:
             configs[name] = resolve_config(override(copy.deepcopy(config), _UNMASKED | overrides))
         except InputError as error:
             raise InputError(f"method {name}: {error}") from error
+    if config.task == "reconstruction":
+        grids = {(c.data.image_size, build_network(c, 0).backbone.patch) for c in configs.values()}
+        require(
+            len(grids) == 1, "methods must share the image and patch sizes, to share their masks"
+        )
     return configs

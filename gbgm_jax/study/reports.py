@@ -62,20 +62,20 @@ def _numbers(finding: Finding) -> dict[str, object]:
 
 
 def table(summary: Summary) -> list[list[str]]:
-    """The header and a row for each method, with scores in percent."""
-    rows = []
+    """The header and a row for each method."""
+    rows, scale = [], summary.scale
     for finding in summary.findings:
         gap, mean, deviation = finding.difference, finding.mean("score"), finding.deviation
-        score = "" if mean is None else f"{100 * mean:.2f}"
+        score = "" if mean is None else f"{scale * mean:.2f}"
         row = {
             "Method": finding.method,
             "Verdict": finding.verdict,
             "Runs": f"{len(finding.finished)}/{summary.seeds}",
-            f"{summary.metric}, %": score
-            + ("" if deviation is None else f" ± {100 * deviation:.2f}"),
-            "Difference": f"{100 * gap.mean:+.2f}" if gap else "",
-            "Interval": f"{100 * gap.low:+.2f} to {100 * gap.high:+.2f}" if gap else "",
-            "Detectable": f"{100 * gap.detectable:.2f}" if gap else "",
+            f"{summary.metric}, {summary.unit}": score
+            + ("" if deviation is None else f" ± {scale * deviation:.2f}"),
+            "Difference": f"{scale * gap.mean:+.2f}" if gap else "",
+            "Interval": f"{scale * gap.low:+.2f} to {scale * gap.high:+.2f}" if gap else "",
+            "Detectable": f"{scale * gap.detectable:.2f}" if gap else "",
             "Removed": f"{finding.mean('masked_fraction'):.1%}" if score else "",
             "Parameters": f"{finding.finished[0].parameters:,}" if score else "",
             "Step, ms": f"{1000 * (finding.mean('step_seconds') or 0):.1f}" if score else "",
@@ -139,25 +139,26 @@ def latex(summary: Summary) -> str:
 
 def plot(summary: Summary) -> Figure:
     baseline, *others = summary.findings
+    scale, unit = summary.scale, summary.unit.replace("%", "points")
     figure = Figure((8, 1.5 + 0.45 * len(others)), dpi=140, layout="constrained")
     axis = figure.subplots()
     axis.axvline(0, color="black", linewidth=0.8)
     before = {outcome.seed: outcome.score for outcome in baseline.finished}
     for place, finding in enumerate(others):
         pairs = ((outcome.score, before.get(outcome.seed)) for outcome in finding.finished)
-        points = [100 * (a - b) for a, b in pairs if a is not None and b is not None]
+        points = [scale * (a - b) for a, b in pairs if a is not None and b is not None]
         axis.plot(points, [place + 0.22] * len(points), "|", color="0.55", markersize=5)
         if gap := finding.difference:
             colour = _COLOURS.get(gap.verdict, "0.25")
-            reach = 100 * (gap.high - gap.mean)
-            axis.errorbar(100 * gap.mean, place, xerr=reach, fmt="o", color=colour, capsize=3)
+            reach = scale * (gap.high - gap.mean)
+            axis.errorbar(scale * gap.mean, place, xerr=reach, fmt="o", color=colour, capsize=3)
     places = range(len(others))
     axis.set_yticks(places, [_one_line(f.method)[:40] for f in others], parse_math=False)
     axis.set_ylim(len(others) - 0.5, -0.5)
     verdicts = axis.secondary_yaxis("right")
     verdicts.set_yticks(places, [finding.verdict for finding in others], fontsize=8)
     axis.set_xlabel(
-        f"{summary.metric} minus {_one_line(baseline.method)[:40]}, in points\n"
+        f"{summary.metric} minus {_one_line(baseline.method)[:40]}, in {unit}\n"
         f"bars: joint {100 * summary.confidence:g}% intervals; ticks: single seeds",
         parse_math=False,
     )

@@ -90,7 +90,7 @@ def _build_trainers(methods: dict[str, ConfigDict]) -> dict[str, Trainer]:
     for name, config in methods.items():
         key = json.dumps(config.data.to_dict())
         if key not in datasets:
-            datasets[key] = open_dataset(config.data)
+            datasets[key] = open_dataset(config.data, config.task)
         try:
             trainers[name] = Trainer(config, datasets[key])
         except InputError as error:

@@ -42,6 +42,15 @@ class Summary:
     outcomes: Sequence[Outcome]
     notes: Sequence[str]
 
+    @property
+    def unit(self) -> str:
+        return "dB" if self.metric == "psnr" else "%"
+
+    @property
+    def scale(self) -> int:
+        """From a stored score to one in `unit`."""
+        return 100 if self.unit == "%" else 1
+
 
 def summarise(config: ConfigDict, metric: str, outcomes: Sequence[Outcome]) -> Summary:
     """The first method is the baseline."""
@@ -89,6 +98,12 @@ def _notes(
         notes.append(
             f"The intervals cover the variation between seeds on these {count:,} evaluation "
             "images, and not what other images would give."
+        )
+    if config.task == "reconstruction":
+        own = config.reconstruction
+        notes.append(
+            f"Every model is scored on the same {own.eval_mask} masks, over the "
+            f"{own.eval_ratio:.0%} of patches that they hide."
         )
     if config.data.tuning:
         notes.append(

@@ -6,10 +6,15 @@ from ml_collections import ConfigDict
 
 from gbgm_jax.errors import require_choice
 from gbgm_jax.tasks.classification import Classification
+from gbgm_jax.tasks.image_task import ImageTask
+from gbgm_jax.tasks.reconstruction import Reconstruction
+from gbgm_jax.tasks.segmentation import Segmentation
 from gbgm_jax.tasks.task import Loss, Task
 
 TASKS: dict[str, Callable[[ConfigDict, Sequence[str]], Task]] = {
     "classification": Classification.build,
+    "reconstruction": Reconstruction.build,
+    "segmentation": Segmentation.build,
 }
 
 
@@ -18,4 +23,13 @@ def build_task(config: ConfigDict, class_names: Sequence[str]) -> Task:
     return TASKS[config.task](config, class_names)
 
 
-__all__ = ["TASKS", "Classification", "Loss", "Task", "build_task"]
+__all__ = [
+    "TASKS",
+    "Classification",
+    "ImageTask",
+    "Loss",
+    "Reconstruction",
+    "Segmentation",
+    "Task",
+    "build_task",
+]

@@ -14,6 +14,7 @@ from gbgm_jax import masks, models
 from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation, Reusing
 from gbgm_jax.data import Resizer
 from gbgm_jax.errors import InputError, require, require_choice
+from gbgm_jax.models.registry import NETWORKS
 
 # How often each mask is used, and over what part of training that rises from zero.
 _DEFAULT_PROBS = {
@@ -89,11 +90,24 @@ def model_options(config: ConfigDict) -> dict[str, Any]:
     return options
 
 
-def build_classifier(config: ConfigDict, num_classes: int) -> models.Classifier:
-    training = {
-        key: config.model[key] for key in ("dropout", "drop_path", "remat", "frozen_stages")
-    }
-    model = models.create(config.model.name, num_classes, **model_options(config), **training)
+def decoder_options(config: ConfigDict) -> dict[str, Any]:
+    """The keys of the task's own section that shape its network."""
+    return {key: config[config.task][key] for key in decoder_defaults(config.task)}
+
+
+def decoder_defaults(task: str) -> dict[str, Any]:
+    makers = {"reconstruction": models.create_mae, "segmentation": models.create_segmenter}
+    defaults = makers[task].__kwdefaults__ or {} if task in makers else {}
+    return {key: value for key, value in defaults.items() if key != "dropout"}
+
+
+def build_network(config: ConfigDict, num_classes: int) -> Any:
+    keys = ["drop_path", "remat", "frozen_stages"]
+    if config.model.dropout:
+        require(config.task != "reconstruction", "model.dropout does not apply to an MAE")
+        keys.append("dropout")
+    options = model_options(config) | decoder_options(config) | {k: config.model[k] for k in keys}
+    model = NETWORKS.get(config.task, models.create)(config.model.name, num_classes, **options)
     stages = len(model.backbone.stages())
     require(
         config.model.frozen_stages <= stages,

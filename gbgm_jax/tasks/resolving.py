@@ -14,7 +14,10 @@ from gbgm_jax.models.cards import Card
 from gbgm_jax.models.weights import architecture
 from gbgm_jax.tasks import TASKS, builders
 
-PATH_KEYS = ("data.source", "data.tfds_dir", "model.pretrained")
+PATH_KEYS = (
+    *("data.source", "data.tfds_dir", "data.class_list", "model.pretrained"),
+    *("reconstruction.lpips", "reconstruction.lpips_trunk"),
+)
 
 
 def with_absolute_paths(config: ConfigDict) -> ConfigDict:
@@ -42,6 +45,10 @@ def resolve_config(config: ConfigDict) -> ConfigDict:
         if config.data[key] is None:
             config.data[key] = value
     builders.build_resizer(config)
+    if defaults := builders.decoder_defaults(config.task):
+        section = config[config.task]
+        defaults |= card.decoder if card.task == config.task else {}
+        section.update({key: value for key, value in defaults.items() if section[key] is None})
 
     if masking := builders.build_masking(config.mask):
         config.mask.prob, config.mask.ramp = masking.prob, masking.ramp

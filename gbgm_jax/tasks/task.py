@@ -6,7 +6,7 @@ import jax
 
 from gbgm_jax.data import Dataset
 from gbgm_jax.data.loader import Batch, Examples
-from gbgm_jax.models.classifier import Variables
+from gbgm_jax.models.network import Variables
 
 
 class Loss(NamedTuple):

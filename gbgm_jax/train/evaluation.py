@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from gbgm_jax.data.loader import Batch, Examples
-from gbgm_jax.models.classifier import Variables
+from gbgm_jax.data.loader import Batch, Examples, in_parallel, stack, unstack
+from gbgm_jax.models.network import Variables
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices, from_all_hosts, is_lead_host
 from gbgm_jax.train.feed import Feed
@@ -32,6 +32,7 @@ class Evaluator:
             resident_bytes=resident_bytes,
         )
         self._statistics = devices.map(statistics)
+        self._finish, self._workers = examples.finish, workers
 
     def batches(self, replicated: Variables) -> Iterator[Batch]:
         """The statistics of this host's share of each batch, padding included."""
@@ -39,8 +40,14 @@ class Evaluator:
         bar = progress_bar("evaluating", total=feed.count, unit="img", leave=False, disable=hidden)
         with bar:
             for batch in feed.in_order():
-                yield Devices.unshard(self._statistics(replicated, batch))
+                yield self._finished(Devices.unshard(self._statistics(replicated, batch)))
                 bar.update(min(feed.batch_size, feed.count - bar.n))
+
+    def _finished(self, statistics: Batch) -> Batch:
+        if not (finish := self._finish):
+            return statistics
+        rows = unstack(statistics)
+        return stack(list(in_parallel(lambda i: finish(rows[i]), range(len(rows)), self._workers)))
 
     def __call__(self, replicated: Variables) -> Batch:
         """The statistics of every example, in order, on every host."""

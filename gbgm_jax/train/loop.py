@@ -41,7 +41,7 @@ def train(
     A `trainer` must have been built from the same config, apart from its seed.
     """
     config = resolve_config(config)
-    dataset = trainer.dataset if trainer else open_dataset(config.data)
+    dataset = trainer.dataset if trainer else open_dataset(config.data, config.task)
     run = RunFolder(workdir)
     run.check(config, dataset)
     if result := run.result():
@@ -88,10 +88,11 @@ class _Loop:
     def announce(self, images: int, classes: int) -> None:
         if is_lead_host():
             resumed = f", resuming at {self.step:,}" if self.step else ""
+            sorted_into = f" in {classes} classes" if classes else ""
             wrapped = " with MaskAnyNet" if self.config.model.maskanynet.enabled else ""
             say(
                 f"{self.config.model.name}{wrapped} ({self.parameters:,} parameters), mask "
-                f"{self.config.mask.name}, {images:,} images in {classes} classes, "
+                f"{self.config.mask.name}, {images:,} images{sorted_into}, "
                 f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind}, "
                 f"{self.trainer.steps:,} steps{resumed}"
             )

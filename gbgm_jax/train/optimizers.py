@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 
 def build_schedule(config: ConfigDict, steps: int, steps_per_epoch: float) -> optax.Schedule:
     """A linear warm-up that starts above zero, then a decay to zero. From the `train` section."""
-    peak, warmup = config.learning_rate, round(config.warmup_epochs * steps_per_epoch)
+    peak = config.learning_rate
+    warmup = config.warmup_steps or round(config.warmup_epochs * steps_per_epoch)
     remaining = max(steps - warmup, 1)
     if config.schedule == "cosine":
         decay = optax.cosine_decay_schedule(peak, remaining)

@@ -28,6 +28,7 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "nu
 _INCIDENTAL = {
     *("data.source", "data.tfds_dir", "data.workers", "data.resident_mb", "model.remat"),
     *("train.devices", "train.checkpoint_every", "train.log_every", "train.eval_every_epochs"),
+    *("data.class_list", "reconstruction.lpips", "reconstruction.lpips_trunk"),
 }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from gbgm_jax.data.loader import Batch
-from gbgm_jax.models.classifier import Variables
+from gbgm_jax.models.network import Variables
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks import Task
 from gbgm_jax.train.devices import sum_over_devices

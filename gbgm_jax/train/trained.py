@@ -11,10 +11,10 @@ from ml_collections import ConfigDict
 from gbgm_jax import models
 from gbgm_jax.config import base_config, from_dict, override
 from gbgm_jax.errors import require
-from gbgm_jax.models.classifier import Variables
+from gbgm_jax.models.network import Variables
 from gbgm_jax.models.weights import load_tensors, read_tensors
 from gbgm_jax.progress import say
-from gbgm_jax.tasks import Classification
+from gbgm_jax.tasks import ImageTask, build_task
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.run_folder import RunFolder
 
@@ -23,17 +23,25 @@ from gbgm_jax.train.run_folder import RunFolder
 class Trained:
     config: ConfigDict
     class_names: Sequence[str]
-    task: Classification
+    task: ImageTask
     variables: Variables
     run: RunFolder | None = None
     step: int | None = None
     named: bool = True  # Whether the class names are those of a data set's folders or table.
 
+    @property
+    def folder(self) -> Path:
+        """Where a command writes by default."""
+        return self.run.path if self.run else Path()
 
-def _inference_task(config: ConfigDict, class_names: Sequence[str]) -> Classification:
+
+def _inference_task(config: ConfigDict, class_names: Sequence[str]) -> ImageTask:
     """Without the training masks: a stored config must not be able to import a module."""
     harmless = {"mask.name": "none", "model.maskanynet.strategy": "patch_grid"}
-    return Classification.build(override(copy.deepcopy(config), harmless), class_names)
+    task = build_task(override(copy.deepcopy(config), harmless), class_names)
+    require(isinstance(task, ImageTask), f"this command does not know the task {config.task}")
+    assert isinstance(task, ImageTask)
+    return task
 
 
 def load_run(workdir: str | Path) -> Trained:
@@ -59,7 +67,12 @@ def load_weights(source: str) -> Trained:
     if card.run_config:
         config = from_dict(card.run_config)
     else:
-        settings = {"model.name": "", "model.pretrained": source, "data.source": ""}
+        settings = {
+            "task": card.task,
+            "model.name": "",
+            "model.pretrained": source,
+            "data.source": "",
+        }
         config = resolve_config(override(base_config(), settings))
     class_names = card.class_names or [str(number) for number in range(card.num_classes or 0)]
     task = _inference_task(config, class_names)

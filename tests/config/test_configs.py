@@ -8,7 +8,7 @@ from gbgm_jax.data import open_dataset
 from gbgm_jax.errors import InputError
 from gbgm_jax.models import MaskAnyNet
 from gbgm_jax.study.methods import method_configs
-from gbgm_jax.tasks.builders import build_classifier
+from gbgm_jax.tasks.builders import build_network
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.trainer import Trainer
 
@@ -18,6 +18,7 @@ from gbgm_jax.train.trainer import Trainer
     [
         *(name for name in bundled_configs() if not name.startswith("study_")),
         "cifar10_resnet:1202",
+        "ade20k_deeplab:efficientnet_b0",
         "maskanynet:vit,tiny_imagenet",
         "maskanynet:swin,cifar100,224",
     ],
@@ -25,7 +26,7 @@ from gbgm_jax.train.trainer import Trainer
 def test_every_config_traces_its_training_step(spec):
     offline = {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
     config = resolve_config(load_config(spec, offline))
-    trainer = Trainer(config, open_dataset(config.data))
+    trainer = Trainer(config, open_dataset(config.data, config.task))
     size, state = config.train.batch_size, trainer.abstract_state()
     example = trainer.train_examples.make(0, None)
     batch = {key: jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for key, a in example.items()}
@@ -45,7 +46,7 @@ def test_a_configs_docstring_gives_its_command(name):
 @pytest.mark.parametrize("data", ["cifar10", "cifar100", "tiny_imagenet", "imagenet"])
 def test_maskanynet_has_a_config_for_each_network_and_set(network, data):
     config = resolve_config(load_config(f"maskanynet:{network},{data}"))
-    backbone = build_classifier(config, 10).backbone
+    backbone = build_network(config, 10).backbone
     assert isinstance(backbone, MaskAnyNet)
     assert config.data.image_size // backbone.stages()[-1].stride >= 2
 
@@ -53,7 +54,7 @@ def test_maskanynet_has_a_config_for_each_network_and_set(network, data):
 @pytest.mark.parametrize(
     "spec",
     [
-        "study_small_cifar",
+        *("study_small_cifar", "study_gbgm:6", "study_maskanynet:segmentation,segformer_b0"),
         *(f"study_gbgm:{table}" for table in ("2,110", "3", "4", "5", "5,swin")),
         *(f"study_maskanynet:{s}" for s in ("gain", "parts", "strategies", "fusion", "ratios")),
     ],
@@ -65,7 +66,7 @@ def test_every_method_of_a_papers_study_traces_its_inputs(spec):
     methods = method_configs(config)
     assert set(config.study.paper or {}) <= methods.keys()
     assert len({str(method) for method in methods.values()}) == len(methods)
-    dataset = open_dataset(config.data)
+    dataset = open_dataset(config.data, config.task)
     assert len({Trainer(method, dataset).steps for method in methods.values()}) == 1
 
 

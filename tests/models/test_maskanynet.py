@@ -9,7 +9,7 @@ import pytest
 from flax import traverse_util
 
 from gbgm_jax import models
-from gbgm_jax.models.maskanynet import FUSION, REUSE, plain_path
+from gbgm_jax.models.network import FUSION, REUSE, plain_path
 from tests.helpers import KEY, ROOT, SMALL_FAMILIES, random_variables
 from tests.models.test_weights import exported
 

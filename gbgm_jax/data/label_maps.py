@@ -1,0 +1,120 @@
+"""Images with a class for each pixel, and what the values in their mask files mean."""
+
+import contextlib
+import dataclasses
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image
+
+from gbgm_jax.data.images import decode, opened
+from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.progress import progress_bar
+
+IGNORED = 255
+File = tuple[str | BinaryIO, str]  # What to read, and its name in messages.
+
+
+def read_values(file: File, red_only: bool = False) -> np.ndarray:
+    """A mask file's numbers, as uint8 `[H, W]`: palette indices or grey levels, never colours."""
+    name = file[1]
+    with opened(*file, raw=True) as image:
+        require(image.format != "JPEG", "a JPEG blurs labels; save masks as PNG")
+        values = np.asarray(image.convert("L") if image.mode == "1" else image)
+        bands = image.getbands()
+    if values.ndim == 3:
+        grey = red_only or "G" not in bands or (values[..., :3] == values[..., :1]).all()
+        require(grey, f"{name} is in colour; a mask must hold class numbers, as grey or a palette")
+        values = values[..., 0]
+    labels = values.astype(np.uint8)
+    require((labels == values).all(), f"{name} has labels that are not whole numbers up to 255")
+    return labels
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MaskSource:
+    """`table` turns a file's value into a class, or into `IGNORED`; -1 marks a wrong value."""
+
+    names: Sequence[str]
+    files: Callable[[int], tuple[File, File]]
+    red_only: bool = False
+    table: np.ndarray = dataclasses.field(default_factory=lambda: np.arange(256))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def name(self, index: int) -> str:
+        return self.names[index]
+
+    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, np.ndarray]:
+        image_file, mask_file = self.files(index)
+        image, values = decode(*image_file), read_values(mask_file, self.red_only)
+        height, width = values.shape
+        require(
+            (width, height) == image.size,
+            f"{mask_file[1]} is {width}x{height}, but its image is {image.width}x{image.height}",
+        )
+        labels = self.table.astype(np.int16)[values]
+        if labels.min() < 0:
+            raise InputError(
+                f"{mask_file[1]} has {values[labels < 0][0]}, which is no class's value"
+            )
+        return image, labels.astype(np.uint8)
+
+    def identity(self) -> bytes:
+        names = "\0".join(self.names).encode(errors="surrogateescape")
+        return hashlib.sha256(names + self.table.astype("<i2").tobytes()).digest()
+
+
+def _values_used(sources: Sequence[MaskSource], workers: int | None) -> set[int]:
+    """A mask that cannot be read is passed over here, and named when it is needed."""
+    places = [(source, index) for source in sources for index in range(len(source))]
+
+    def values(place: int) -> np.ndarray:
+        source, index = places[place]
+        return np.flatnonzero(
+            np.bincount(read_values(source.files(index)[1], source.red_only).ravel())
+        )
+
+    def if_readable(place: int) -> np.ndarray:
+        with contextlib.suppress(InputError):
+            return values(place)
+        return np.zeros(0, int)
+
+    found = in_parallel(if_readable, range(len(places)), workers)
+    bar = progress_bar("reading masks", iterable=found, total=len(places), leave=False)
+    return {int(value) for some in bar for value in some} or set(values(0).tolist())
+
+
+def with_classes(
+    sources: Mapping[str, MaskSource],
+    names: Sequence[str],
+    ignore_zero: bool,
+    workers: int | None,
+    listed_in: str = "",
+) -> tuple[dict[str, MaskSource], Sequence[str]]:
+    """Gives the values their meaning. Without `names`, the classes are the values found.
+
+    `names` that a user `listed_in` a file must be as many as the masks' classes.
+    """
+    table, first = np.full(256, -1), int(ignore_zero)
+    table[[0, IGNORED]] = IGNORED
+    used = set()
+    if listed_in or len(names) <= 2:
+        used = _values_used(list(sources.values()), workers)
+    if used == {0, IGNORED} and not ignore_zero:
+        found, table[IGNORED] = ["background", "foreground"], 1
+    else:
+        found = [str(value) for value in range(first, max(used - {IGNORED}, default=0) + 1)]
+    require(
+        not listed_in or len(names) == len(found),
+        f"{listed_in} has {len(names)} lines, but the masks have {len(found)} classes; "
+        "it needs one name for each, in order, and no title",
+    )
+    names = names or found
+    require(len(names) > 1, "the masks hold fewer than two classes")
+    table[first : first + len(names)] = np.arange(len(names))
+    return {split: dataclasses.replace(s, table=table) for split, s in sources.items()}, names

@@ -1,0 +1,69 @@
+"""Keeping some of a data set's classes, as for ImageNet-100."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from PIL import Image
+
+from gbgm_jax.data.listing import class_name
+from gbgm_jax.data.sources import Dataset, Subset
+from gbgm_jax.data.tables import text_lines
+from gbgm_jax.errors import require, require_choice
+from gbgm_jax.streams import Stream
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Renumbered(Subset):
+    numbers: np.ndarray
+
+    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
+        image, label = super().read(index, at_least)
+        return image, int(self.numbers[label])
+
+
+def selects(config: ConfigDict, available: int) -> bool:
+    return bool(config.class_list) or 0 < config.class_limit < available
+
+
+def with_selected_classes(dataset: Dataset, config: ConfigDict) -> Dataset:
+    """The classes in the file `class_list`, or else a seeded choice of `class_limit`."""
+    names = list(dataset.class_names)
+    if not selects(config, len(names)):
+        return dataset
+    if config.class_list:
+        chosen = _listed(Path(config.class_list).expanduser(), names)
+    else:
+        order = Stream.CLASSES.generator(config.split_seed).permutation(len(names))
+        chosen = sorted(order[: config.class_limit].tolist())
+    require(len(chosen) > 1, "data.class_list or data.class_limit must keep two or more classes")
+    numbers = np.full(len(names), -1)
+    numbers[chosen] = np.arange(len(chosen))
+
+    def kept(source: Any) -> _Renumbered:
+        indices = np.flatnonzero(np.isin(source.labels, chosen))
+        require(len(indices), "a split has no image of the selected classes")
+        return _Renumbered(source, indices, numbers)
+
+    return dataclasses.replace(
+        dataset,
+        train=kept(dataset.train),
+        eval=kept(dataset.eval),
+        class_names=[names[number] for number in chosen],
+    )
+
+
+def _listed(path: Path, names: Sequence[str]) -> list[int]:
+    """One name on each line. A description may follow it after a comma, semicolon or tab."""
+    numbers, chosen = {name: number for number, name in enumerate(names)}, set()
+    for place, line in enumerate(text_lines(path), start=1):
+        text = class_name(line.strip())
+        name = text if text in numbers else re.split(r"[,;\t]", text)[0].strip().strip('"')
+        if text.strip(",; \t"):
+            require_choice(f"class ({path}, line {place})", name, names, "no class has that name")
+            chosen.add(numbers[name])
+    return sorted(chosen)

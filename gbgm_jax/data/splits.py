@@ -1,0 +1,56 @@
+"""The splits of data that are not sorted into classes: plain images, and images with masks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from gbgm_jax.data.folders import entries, find_images, split_folders
+from gbgm_jax.data.mask_folders import list_mask_folders
+from gbgm_jax.data.scenes import SCENE_CLASSES, open_scenes
+from gbgm_jax.data.selection import selects
+from gbgm_jax.data.sources import FileSource, Source
+from gbgm_jax.errors import require
+
+Splits = tuple[Mapping[str, Source], Sequence[str]]
+
+
+def is_tfds(source: str) -> bool:
+    return source.startswith("tfds:") or Path(source, "dataset_info.json").is_file()
+
+
+def list_splits(config: ConfigDict, task: str, class_names: Sequence[str] = ()) -> Splits | None:
+    """The sources by split, and their classes. None means that these are classification data."""
+    require(config.source, "say where the images are, with --config.data.source=DIR")
+    if task == "segmentation":
+        require(
+            not (config.class_limit or config.class_list),
+            "data.class_limit and data.class_list do not apply to segmentation",
+        )
+        if config.source == "sample":
+            return open_scenes(), SCENE_CLASSES
+        if is_tfds(config.source):
+            from gbgm_jax.data.tfds import list_tfds_masks  # noqa: PLC0415 - slow to import
+
+            return list_tfds_masks(config, class_names)
+        return list_mask_folders(config, class_names)
+    path = Path(config.source).expanduser()
+    is_folder = path.is_dir() and config.source != "sample" and not is_tfds(config.source)
+    return _list_plain(path, config) if task == "reconstruction" and is_folder else None
+
+
+def _list_plain(path: Path, config: ConfigDict) -> Splits | None:
+    # Images beside a lone folder show that it is no mere wrapper.
+    root, folders = split_folders(path)
+    if not folders and entries(path)[1]:
+        root = path
+    folders = folders or {"train": ""}
+    if selects(config, len(entries(root / folders.get("train", ""))[0])):
+        return None
+    sources = {}
+    for split, name in folders.items():
+        paths = list(find_images(root / name, f"{name}/" if name else ""))
+        require(paths, f"{root / name} holds no images")
+        sources[split] = FileSource(str(root), paths, np.zeros(len(paths), np.int32))
+    return sources, ()

@@ -1,0 +1,65 @@
+"""The masked autoencoder (He et al., arXiv 2111.06377). Its mask comes from outside."""
+
+import dataclasses
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from einops import rearrange
+
+from gbgm_jax.models.backbone import Features, Scope
+from gbgm_jax.models.layers import dense, layer_norm
+from gbgm_jax.models.network import Network
+from gbgm_jax.models.transformer import self_attention, table, transformer_block
+from gbgm_jax.models.vit import ViT, on_tokens, positions
+
+
+class MAE(Network):
+    """With `normalised_targets`, it predicts each patch less its mean, over its deviation."""
+
+    backbone: ViT
+    decoder_width: int = 512
+    decoder_depth: int = 8
+    decoder_heads: int = 16
+    normalised_targets: bool = False
+
+    @nn.compact
+    def __call__(
+        self, images: jax.Array, visible: jax.Array | None = None, *, train: bool = False
+    ) -> jax.Array:
+        """Predicts every pixel of normalised images, as float32, from some of their patches.
+
+        `visible` is `[N, K]`: the patches that the encoder sees, numbered in raster order.
+        """
+        (embedded,) = self.backbone(images, train=train, stop=1)
+        count, rows, cols, width = embedded.grid.shape
+        if visible is None:
+            visible = jnp.broadcast_to(jnp.arange(rows * cols), (count, rows * cols))
+        seen = embedded.grid.reshape(count, -1, width)[jnp.arange(count)[:, None], visible]
+        features = dataclasses.replace(embedded, grid=seen[:, None])
+        encoded = self.backbone(features, train=train, start=1)[-1]
+        decode = partial(self._decode, visible, rows, cols)
+        patches = Scope(decode, train, name="decoder")(encoded).grid.astype(jnp.float32)
+        side = self.backbone.patch
+        return rearrange(patches, "n h w (y x c) -> n (h y) (w x) c", y=side, x=side)
+
+    @nn.nowrap
+    def _decode(
+        self, visible: jax.Array, rows: int, cols: int, encoded: Features, train: bool
+    ) -> Features:
+        vit, width = self.backbone, self.decoder_width
+        tokens = dense(encoded.tokens(), width, name="embed")
+        count, blank = len(tokens), table("mask_token", (1, 1, width)).astype(tokens.dtype)
+        everywhere = jnp.broadcast_to(blank, (count, 1 + rows * cols, width))
+        places = jnp.pad(visible + 1, ((0, 0), (1, 0)))  # The class token stays first.
+        tokens = everywhere.at[jnp.arange(count)[:, None], places].set(tokens, unique_indices=True)
+        tokens += positions(vit.side, rows, cols, width, fixed=True).astype(tokens.dtype)
+        features = Features(tokens[:, 1:].reshape(count, rows, cols, width), tokens[:, :1])
+        attend = partial(self_attention, heads=self.decoder_heads)
+        block = partial(transformer_block, attend=attend, drop_rate=0, epsilon=vit.norm_epsilon)
+        scope = nn.remat(Scope) if vit.remat else Scope
+        for index in range(self.decoder_depth):
+            features = scope(on_tokens(block), train, name=f"blocks.{index}")(features)
+        grid = layer_norm(features.grid, name="norm", epsilon=vit.norm_epsilon)
+        return Features(dense(grid, 3 * vit.patch**2, name="pixels"))

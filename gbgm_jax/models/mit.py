@@ -1,0 +1,70 @@
+"""The Mix Transformer, SegFormer's encoder (Xie et al., arXiv 2105.15203)."""
+
+from functools import partial
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from gbgm_jax.models.backbone import Backbone, Block, Stage, on_grid
+from gbgm_jax.models.layers import conv, dense, depthwise_conv, layer_norm, tile_conv
+from gbgm_jax.models.transformer import attend, transformer_block
+
+_EPSILON = 1e-5
+_HEADS, _REDUCTIONS = (1, 2, 5, 8), (8, 4, 2, 1)
+
+
+class MixTransformer(Backbone):
+    widths: tuple[int, ...]
+    counts: tuple[int, ...]
+
+    head_name: ClassVar[str] = "head"
+
+    @nn.nowrap
+    def stages(self) -> list[Stage]:
+        first = on_grid(_embed, width=self.widths[0], size=7, stride=4)
+        stages = [Stage(self.widths[0], 4, {"embed.0": first})]
+        rates = self.drop_rates(sum(self.counts))
+        for index, (width, count) in enumerate(zip(self.widths, self.counts, strict=True)):
+            blocks: dict[str, Block] = {}
+            if index:
+                blocks[f"embed.{index}"] = on_grid(_embed, width=width, size=3, stride=2)
+            attention = partial(_attention, heads=_HEADS[index], reduction=_REDUCTIONS[index])
+            for i in range(count):
+                blocks[f"blocks.{index}.{i}"] = on_grid(
+                    transformer_block,
+                    attend=attention,
+                    drop_rate=next(rates),
+                    epsilon=_EPSILON,
+                    mix=partial(depthwise_conv, size=3, stride=1, bias=True, name="mlp.dwconv"),
+                )
+            blocks[f"end.{index}"] = on_grid(lambda x, train: _norm(x, "norm"))
+            stages.append(Stage(width, 4 << index, blocks))
+        return stages
+
+
+def _norm(x: jax.Array, name: str) -> jax.Array:
+    return layer_norm(x, name=name, epsilon=_EPSILON)
+
+
+def _embed(x: jax.Array, train: bool, width: int, size: int, stride: int) -> jax.Array:
+    return _norm(conv(x, width, size, stride, bias=True, name="proj"), "norm")
+
+
+def _attention(x: jax.Array, heads: int, reduction: int) -> jax.Array:
+    """Every position attends to a grid that is `reduction` times coarser.
+
+    As in the published weights, a remainder at the border asks but is not attended to.
+    """
+    count, height, width, channels = x.shape
+    context = x
+    if reduction > 1:
+        short = [(0, max(0, reduction - side)) for side in (height, width)]
+        context = jnp.pad(x, ((0, 0), *short, (0, 0)))
+        context = _norm(tile_conv(context, channels, reduction, name="attn.sr"), "attn.norm")
+    query, key, value = (
+        dense(grid, channels, name=f"attn.{name}").reshape(count, -1, heads, channels // heads)
+        for name, grid in (("q", x), ("k", context), ("v", context))
+    )
+    return dense(attend(query, key, value).reshape(x.shape), channels, name="attn.proj")

@@ -1,0 +1,28 @@
+"""What the models of all tasks have in common."""
+
+from typing import Any
+
+import flax.linen as nn
+from flax import traverse_util
+
+from gbgm_jax.models.backbone import Backbone
+
+Variables = dict[str, Any]
+
+REUSE, FUSION = "reuse", "fusion"  # MaskAnyNet's second branch, and what joins it to the first.
+
+
+def plain_path(path: tuple[str, ...]) -> tuple[str, ...]:
+    """Where a second branch's variable is in the plain model."""
+    return tuple(part for part in path if part != REUSE)
+
+
+class Network(nn.Module):
+    """A backbone with a task's layers on it. A second branch starts as a copy of the first."""
+
+    backbone: Backbone
+
+    @nn.nowrap
+    def init(self, *args: Any, **kwargs: Any) -> Variables:
+        flat = traverse_util.flatten_dict(super().init(*args, **kwargs))
+        return dict(traverse_util.unflatten_dict({p: flat[plain_path(p)] for p in flat}))

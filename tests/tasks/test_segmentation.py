@@ -1,0 +1,175 @@
+import csv
+import json
+
+import chex
+import jax
+import numpy as np
+import optax
+import pytest
+from PIL import Image
+
+from gbgm_jax import models
+from gbgm_jax.cli import main
+from gbgm_jax.models.segmenter import upsample
+from gbgm_jax.study import compare
+from gbgm_jax.train import train
+from gbgm_jax.train.step import training_inputs
+from gbgm_jax.train.trained import load_trained
+from tests.helpers import (
+    KEY,
+    SMALL_FAMILIES,
+    random_variables,
+    saved_state,
+    small_config,
+    small_trainer,
+)
+
+COLOURS = np.uint8([[250, 10, 10], [10, 250, 10], [10, 10, 250]])
+SEGMENTING = {
+    "task": "segmentation",
+    "augment.crop": "scaled",
+    "augment.scale": (0.6, 1.5),
+    "segmentation.decoder_width": 8,
+    "segmentation.eval_size": 24,
+    "mask.name": "none",
+}
+
+
+@pytest.fixture(scope="module")
+def quadrants(tmp_path_factory):
+    """Images of several sizes, whose colours are their labels."""
+    root, rng = tmp_path_factory.mktemp("quadrants"), np.random.default_rng(0)
+    for folder in ("images", "masks"):
+        (root / folder).mkdir()
+    for index in range(25):
+        labels = (
+            rng.integers(0, 3, (2, 2), np.uint8).repeat(12 + index, 0).repeat(30 - index // 2, 1)
+        )
+        Image.fromarray(COLOURS[labels]).save(root / f"images/{index}.png")
+        Image.fromarray(labels).save(root / f"masks/{index}.png")
+    return root
+
+
+@pytest.fixture(scope="module")
+def run(quadrants, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("run")
+    options = {"train.steps": 120, "train.checkpoint_every": 200, "model.maskanynet.enabled": True}
+    train(
+        small_config(quadrants, SEGMENTING | options | {"model.maskanynet.ffa_depth": 1}), workdir
+    )
+    return workdir
+
+
+def first_inputs(trainer):
+    batch, rows = trainer.devices.unshard(next(trainer.feed.shuffled(0, range(1))))
+    return training_inputs(trainer.task, 0, 0, batch, rows, 1.0)
+
+
+def test_scale_crop_flip_and_rotation_move_the_labels(quadrants):
+    options = {"augment.rotation": 30, "data.interpolation": "nearest", "train.batch_size": 24}
+    inputs = first_inputs(small_trainer(quadrants, SEGMENTING | options | {"mask.name": "gbgm"}))
+    labels, image, valid = (np.asarray(inputs[key]) for key in ("labels", "unmasked", "valid"))
+    np.testing.assert_array_equal(labels != 255, valid)  # So the mask erases no label.
+    np.testing.assert_array_equal(COLOURS[labels[valid]], image[valid])
+    assert 0.5 < valid.mean() < 0.95
+
+
+def test_a_batch_that_is_all_ignored_has_no_loss_and_finite_gradients(quadrants):
+    trainer = small_trainer(quadrants, SEGMENTING)
+    task, inputs = trainer.task, first_inputs(trainer)
+    inputs["labels"] = np.full_like(inputs["labels"], 255)
+    variables = random_variables(task.model, inputs["image"])
+    function = jax.value_and_grad(lambda v: task.loss(v, inputs, KEY).total)
+    total, grads = jax.jit(function)(variables)
+    assert total == optax.tree.norm(grads) == 0
+
+
+def test_it_learns_and_scores_what_predict_writes(run, quadrants, tmp_path, capsys):
+    scores = json.loads((run / "result.json").read_text())["metrics"]
+    assert scores["miou"] > 0.7
+    assert main(["eval", f"--workdir={run}", f"--out={tmp_path / 'eval'}"]) == 0
+    assert json.loads((tmp_path / "eval/metrics.json").read_text())["metrics"] == scores
+
+    held_out = [quadrants / name for name in load_trained(run).run.held_out()]
+    capsys.readouterr()
+    assert main(["predict", f"--workdir={run}", f"--out={tmp_path}", *map(str, held_out)]) == 0
+    matrix = np.zeros((3, 3))
+    for row in csv.DictReader(capsys.readouterr().out.splitlines()):
+        files = (row["path"].replace("images", "masks"), row["mask"])
+        np.add.at(matrix, tuple(np.asarray(Image.open(file)) for file in files), 1)
+    right = matrix.diagonal()
+    assert scores["miou"] == pytest.approx(np.mean(right / (matrix.sum(0) + matrix.sum(1) - right)))
+
+
+def test_predictions_are_the_best_of_all_upsampled_logits(run):
+    trained = load_trained(run)
+    image = np.random.default_rng(0).integers(0, 256, (1, 24, 24, 3), np.uint8)
+    batch = {"image": image, "extent": np.int32([[18, 24]]), "index": np.int32([0])}
+    found = jax.device_get(jax.jit(trained.task.statistics)(trained.variables, batch))
+    expected = upsample(found["logits"].transpose(0, 2, 3, 1), (48, 48))[0, :36].argmax(-1)
+    row = {key: array[0] for key, array in found.items()}
+    np.testing.assert_array_equal(trained.task.predicted_labels(row, (48, 36)), expected)
+
+
+def test_an_export_loads_whole_and_its_backbone_serves_a_classifier(run, folder, tmp_path):
+    assert main(["export", f"--workdir={run}", f"--out={tmp_path}"]) == 0
+    model, variables = models.pretrained(tmp_path)
+    assert isinstance(model, models.Segmenter)
+    chex.assert_trees_all_equal(variables, saved_state(run)["variables"])
+    wrapped = {"model.maskanynet.enabled": True, "model.maskanynet.ffa_depth": 1}
+    start = small_trainer(folder, wrapped | {"model.pretrained": str(tmp_path)}).initial_state(0)
+    chex.assert_trees_all_equal(
+        start.variables["params"]["backbone"], variables["params"]["backbone"]
+    )
+
+
+def test_the_other_commands(run, tmp_path, capsys):
+    assert main(["check", "--config=quickstart:segmentation", "--config.data.train_limit=20"]) == 0
+    assert "11 classes; 20 training images" in capsys.readouterr().out
+    out = tmp_path / "preview.png"
+    assert (
+        main(["preview", f"--workdir={run}", f"--out={out}", "--methods=cutout", "--count=2"]) == 0
+    )
+    assert main(["explain", f"--workdir={run}", str(out)]) == 1
+    assert "needs a classifier" in capsys.readouterr().err
+
+
+def test_a_study_compares_miou_and_four_devices_agree_with_one(tmp_path):
+    custom = {"study.custom": {"four": {"train.devices": 4}}, "study.seeds": 1, "train.steps": 2}
+    options = SEGMENTING | custom | {"data.eval_limit": 9, "segmentation.decoder": "segformer"}
+    summary = compare(small_config("sample", options), tmp_path)
+    one, four = summary.outcomes
+    assert (summary.metric, one.count, four.count) == ("miou", 9, 9)
+    assert one.score == pytest.approx(four.score, abs=1e-3)
+
+
+@pytest.mark.parametrize("decoder", ["deeplab", "segformer"])
+@pytest.mark.parametrize("family", SMALL_FAMILIES)
+def test_each_decoder_takes_every_family_with_maskanynet(decoder, family):
+    model = models.Segmenter(models.MaskAnyNet(SMALL_FAMILIES[family]()), 5, decoder, 8)
+    logits, _ = jax.eval_shape(model.init_with_output, KEY, np.zeros((2, 33, 48, 3), np.float32))
+    assert logits.shape == (2, 9, 12, 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "count"),
+    [
+        ("mit_b0", {"decoder": "segformer"}, 3_752_694),
+        ("mit_b4", {"decoder": "segformer", "decoder_width": 768}, 64_108_374),
+    ],
+)
+def test_parameters_are_as_published(name, options, count):
+    model = models.create_segmenter(name, 150, **options)
+    shapes = jax.eval_shape(model.init, KEY, np.zeros((1, 32, 32, 3), np.float32))
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) == count
+
+
+def test_deeplab_dilates_the_last_stage_and_the_decoder_can_learn_faster(quadrants):
+    options = {"model.name": "resnet18", "train.head_rate": 10}
+    task = small_trainer(quadrants, SEGMENTING | options).task
+    assert [stage.stride for stage in task.model.backbone.stages()] == [4, 4, 8, 16, 16]
+    scales = task.rate_scales(task.abstract_variables()["params"])
+    assert {k: set(jax.tree.leaves(v)) for k, v in scales.items()} == {
+        "backbone": {1},
+        "deeplab": {10},
+    }
