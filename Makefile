@@ -3,7 +3,7 @@ VENV ?= .venv
 PARITY_VENV ?= .venv-parity
 BIN := $(VENV)/bin
 
-.PHONY: demo test parity lint requirements
+.PHONY: demo test parity benchmark lint requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/python main.py --config=configs/quickstart.py
@@ -16,6 +16,9 @@ test: $(VENV)/.installed
 parity: $(PARITY_VENV)/.installed
 	$(PARITY_VENV)/bin/python -m pytest -q parity
 
+benchmark: $(PARITY_VENV)/.installed
+	$(PARITY_VENV)/bin/python -m benchmarks "$(PHOTOS)"
+
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,9 +30,9 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps -e .
 	touch $@
 
-$(PARITY_VENV)/.installed: requirements.txt parity/requirements.txt
+$(PARITY_VENV)/.installed: requirements.txt parity/requirements.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv $(PARITY_VENV)
-	$(PARITY_VENV)/bin/python -m pip install --quiet -r requirements.txt -r parity/requirements.txt
+	$(PARITY_VENV)/bin/python -m pip install --quiet $(addprefix -r ,$^)
 	touch $@
 
 # Needs uv. The pins hold for every supported Python and platform.

@@ -57,7 +57,7 @@ def test_the_pretrained_mae_on_photos(photos):
 
     classifier, weights = models.pretrained(source, num_classes=3)
     features = jax.jit(lambda x: classifier.apply(weights, x, method="features"))(images[:2])
-    reference.config.mask_ratio = 0
+    reference.config.mask_ratio = 0.0
     with torch.no_grad():
         expected = reference.vit(planes(images[:2])).last_hidden_state[:, 0]
     assert_match(np.asarray(features), expected.numpy())

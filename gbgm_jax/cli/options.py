@@ -56,7 +56,7 @@ def trained_model(arguments: Namespace, settable: Sequence[str] = ()) -> Trained
             key in allowed or before[key] == after[key], f"{key} is fixed once a model is trained"
         )
     check_config(trained.config)
-    return trained
+    return trained.rebuilt()
 
 
 def require_classifier(trained: Trained) -> None:

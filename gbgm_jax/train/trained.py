@@ -34,6 +34,10 @@ class Trained:
         """Where a command writes by default."""
         return self.run.path if self.run else Path()
 
+    def rebuilt(self) -> "Trained":
+        """With a task that follows any changes to `config`."""
+        return dataclasses.replace(self, task=_inference_task(self.config, self.class_names))
+
 
 def _inference_task(config: ConfigDict, class_names: Sequence[str]) -> ImageTask:
     """Without the training masks: a stored config must not be able to import a module."""

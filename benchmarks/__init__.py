@@ -1,0 +1,1 @@
+"""Times gbgm_jax beside its peers. docs/performance.md has the commands and the figures."""

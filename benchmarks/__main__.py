@@ -1,0 +1,88 @@
+"""python -m benchmarks PHOTOS [--suites=NAME,NAME] [--out=DIR]"""
+
+import argparse
+import dataclasses
+import importlib
+import os
+import platform
+import re
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+from gbgm_jax.cli.allocator import reuse_freed_memory
+from gbgm_jax.errors import InputError, require_choice
+
+# Each suite's module, and whether it runs by default on a CPU and on an accelerator.
+SUITES = {
+    "baselines": ("masks", True, True),
+    "ours_alone": ("masks", True, True),
+    "scaling": ("masks", True, True),
+    "overhead": ("training", True, True),
+    "steps": ("training", True, False),
+    "dense_steps": ("dense", True, False),
+    "epochs": ("training", False, True),
+    "loaders": ("loading", True, True),
+    "starts": ("starting", True, False),
+}
+_LIBRARIES = ("jax", "torch", "timm", "torchvision", "kornia", "albumentations", "transformers")
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
+    return names[0] if names else platform.machine()
+
+
+def _run(arguments: argparse.Namespace, scratch: Path) -> None:
+    import jax  # noqa: PLC0415 - these must load after the allocator and the environment are set
+
+    from benchmarks import measure, report, setting  # noqa: PLC0415
+    from gbgm_jax import files  # noqa: PLC0415
+    from gbgm_jax.data.folders import image_paths  # noqa: PLC0415
+
+    given = setting.Setting(image_paths([arguments.photos]), scratch, arguments.small)
+    default = [name for name, (_, *runs) in SUITES.items() if runs[given.accelerated]]
+    names = arguments.suites.split(",") if arguments.suites else default
+    for name in names:
+        require_choice("suite", name, SUITES)
+    outputs = [f"{name}.{ending}" for name in names for ending in ("json", "md")]
+    files.claim_folder(arguments.out, "benchmarks", outputs)
+    machine = {
+        "device": jax.devices()[0].device_kind,
+        "processor": f"{setting.CORES} cores of {_processor()}",
+        "small": arguments.small,
+        **{name: metadata.version(name) for name in _LIBRARIES},
+    }
+    seconds = 0.01 if arguments.small else 0.1 if given.accelerated else 0.4
+    for name in names:
+        suite = getattr(importlib.import_module(f"benchmarks.{SUITES[name][0]}"), name)
+        results = [measure.measure(work, seconds) for work in suite(given)]
+        table = (report.scaling_table if name == "scaling" else report.speed_table)(results)
+        print(table, flush=True)
+        text = f"{table}\n{report.detail_table(results)}"
+        files.write_atomically(arguments.out / f"{name}.md", text.encode())
+        rows = [dataclasses.asdict(result) for result in results]
+        files.write_json(arguments.out / f"{name}.json", {"machine": machine, "results": rows})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description="Ours beside its peers.")
+    parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
+    parser.add_argument("--suites", help=f"any of {','.join(SUITES)}; default by device")
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument("--small", action="store_true", help="tiny sizes, to check that it runs")
+    arguments = parser.parse_args()
+    reuse_freed_memory()  # As the command line does. The peers gain from it too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
+    os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            _run(arguments, Path(scratch))
+    except InputError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

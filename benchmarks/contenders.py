@@ -1,0 +1,47 @@
+"""Makes contenders of JAX and PyTorch functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import torch
+
+from benchmarks.measure import Contender
+from benchmarks.setting import CORES
+
+TORCH_DEVICE = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
+
+
+def of_jax(call: Callable[[], Any], lower: Callable[[], Any]) -> Contender:
+    def device_bytes() -> int:
+        use = lower().compile().memory_analysis()
+        return int(use.temp_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes)
+
+    on_cpu = jax.default_backend() == "cpu"
+    return Contender(lambda: jax.block_until_ready(call()), None if on_cpu else device_bytes)
+
+
+def of_torch(function: Callable[[], object], threads: int = CORES) -> Contender:
+    on_gpu = TORCH_DEVICE.type == "cuda"
+
+    def call() -> None:
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        function()
+        if on_gpu:
+            torch.cuda.synchronize()
+
+    def device_bytes() -> int:
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call()
+        return int(torch.cuda.max_memory_allocated() - before)
+
+    return Contender(call, device_bytes if on_gpu else None)
+
+
+def on_any_threads(name: str, function: Callable[[], object]) -> dict[str, Contender]:
+    """Small operations can be faster on one thread."""
+    if TORCH_DEVICE.type == "cuda":
+        return {name: of_torch(function)}
+    return {name: of_torch(function), f"{name}, 1 thread": of_torch(function, 1)}

@@ -1,0 +1,52 @@
+"""What every suite is given: the photos, as batches and as files, and the size to run at."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from PIL import Image
+
+from gbgm_jax.data import Resizer, load_image
+
+CLASSES = 10
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """`small` shrinks every size, to check that the benchmark runs."""
+
+    photos: Sequence[str]
+    scratch: Path
+    small: bool
+
+    @property
+    def accelerated(self) -> bool:
+        return jax.default_backend() != "cpu"
+
+    def batch(self, count: int, side: int) -> np.ndarray:
+        images = [Resizer(side).load(path) for path in self.photos[:count]]
+        return np.stack(list(itertools.islice(itertools.cycle(images), count)))
+
+    def class_folders(self, count: int, size: tuple[int, int] | None = None) -> Path:
+        """A data set of `count` links to the photos, or to copies of them at `size`."""
+        root = self.scratch / f"{count}-{size}"
+        if root.exists():
+            return root
+        root.mkdir()
+        files = [Path(path).absolute() for path in self.photos[:count]]
+        if size:
+            copies = [self.scratch / f"{root.name}-{index}.jpg" for index in range(len(files))]
+            for file, copy in zip(files, copies, strict=True):
+                Image.fromarray(load_image(file)).resize(size).save(copy, quality=90)
+            files = copies
+        for split, total in (("train", count), ("val", min(count, CLASSES))):
+            for index, file in zip(range(total), itertools.cycle(files)):
+                link = root / split / str(index % CLASSES) / f"{index}{file.suffix}"
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(file)
+        return root

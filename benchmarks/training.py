@@ -1,0 +1,168 @@
+"""Training steps, and whole epochs from files, beside the same recipes in PyTorch."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import timm
+import torch
+
+from benchmarks import torch_versions
+from benchmarks.contenders import TORCH_DEVICE, of_jax, of_torch
+from benchmarks.loading import timm_loader
+from benchmarks.measure import Contender, Work
+from benchmarks.setting import CLASSES, Setting
+from gbgm_jax import masks
+from gbgm_jax.config import base_config, override
+from gbgm_jax.data import open_dataset
+from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.train.trainer import Trainer
+
+SWIN = "swin_tiny_patch4_window7_224"
+DTYPES = ("float32", "bfloat16")
+_CPU_TARGETS = {
+    "vit_base_patch16_224": 2,
+    SWIN: 2,
+    "cifar_resnet20": 1,
+    "resnet34": 1,
+    "efficientnet_b0": 1,
+}
+
+
+class Ours:
+    """The real trainer: a step also augments its batch and updates the weights."""
+
+    def __init__(self, overrides: Mapping[str, Any], config: Any = None) -> None:
+        settings = {"train.devices": 1, "train.steps": 10**6, "train.learning_rate": 1e-4}
+        config = resolve_config(override(config or base_config(), {**settings, **overrides}))
+        self.trainer = Trainer(config, open_dataset(config.data, config.task))
+        self.state = self.trainer.devices.replicate(self.trainer.initial_state(0))
+        self.batch = jax.device_put(next(self.trainer.feed.shuffled(0, range(1))))
+
+    def _run(self, batches: Iterable[Any]) -> Any:
+        for batch, rows in batches:
+            self.state, metrics = self.trainer.parallel_step(self.state, batch, rows)
+        return metrics, self.state
+
+    def _contender(self, batches: Callable[[], Iterable[Any]]) -> Contender:
+        step: Any = self.trainer.parallel_step
+        return of_jax(lambda: self._run(batches()), lambda: step.lower(self.state, *self.batch))
+
+    def step(self) -> Contender:
+        return self._contender(lambda: [self.batch])
+
+    def epoch(self) -> Contender:
+        steps = range(int(self.trainer.steps_per_epoch))
+        return self._contender(lambda: self.trainer.feed.shuffled(0, steps))
+
+
+def torch_step(
+    model: torch.nn.Module, loss: Callable[..., torch.Tensor], dtype: str, adam: bool = True
+) -> Callable[..., None]:
+    """One update on `loss(model, *batch)`. bfloat16 means automatic mixed precision."""
+    model.to(TORCH_DEVICE, memory_format=torch.channels_last).train()
+    kind = torch.optim.AdamW if adam else torch.optim.SGD
+    momentum = {} if adam else {"momentum": 0.9}
+    optimizer = kind(model.parameters(), 1e-4, weight_decay=5e-4, fused=True, **momentum)
+
+    def step(*batch: Any) -> None:
+        with torch.autocast(TORCH_DEVICE.type, torch.bfloat16, dtype == "bfloat16"):
+            value = loss(model, *batch)
+        value.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def torch_images(setting: Setting, count: int, side: int) -> torch.Tensor:
+    return torch.from_numpy(setting.batch(count, side)).to(TORCH_DEVICE).permute(0, 3, 1, 2) / 255
+
+
+class _Recipe:
+    """SGD on padded crops for the CIFAR networks; AdamW on resized crops for the others."""
+
+    def __init__(self, setting: Setting, name: str, steps: int = 1) -> None:
+        self.setting, self.name, self.cifar = setting, name, name.startswith("cifar")
+        self.side = 32 if self.cifar else 64 if setting.small else 224
+        self.batch_size = 2 if setting.small else 128 if self.cifar or setting.accelerated else 8
+        self.images = max(steps * self.batch_size, CLASSES)
+        self.folder: Path = setting.class_folders(self.images, (32, 32) if self.cifar else None)
+
+    def ours(self, overrides: Mapping[str, Any]) -> Ours:
+        settings = {
+            "data.source": str(self.folder),
+            "data.image_size": self.side,
+            "augment.crop": "pad" if self.cifar else "resized",
+            "mask.name": "none",
+            "model.name": self.name,
+            "train.batch_size": self.batch_size,
+            "train.optimizer": "sgd" if self.cifar else "adamw",
+        }
+        return Ours({**settings, **overrides})
+
+    def peer(self, dtype: str, compiled: bool = False) -> Callable[..., None]:
+        if self.cifar:
+            model = torch_versions.cifar_resnet(
+                int(self.name.removeprefix("cifar_resnet")), CLASSES
+            )
+        else:
+            size = {"img_size": self.side} if self.name.endswith("224") else {}
+            model = timm.create_model(self.name, num_classes=CLASSES, **size)
+        if compiled:
+            model.compile(dynamic=False)
+
+        def loss(model: Any, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+            inputs = images.contiguous(memory_format=torch.channels_last)
+            return torch.nn.functional.cross_entropy(model(inputs), labels)
+
+        return torch_step(model, loss, dtype, adam=not self.cifar)
+
+    def on_one_batch(self, step: Callable[..., None]) -> Contender:
+        images = torch_images(self.setting, self.batch_size, self.side)
+        labels = torch.arange(self.batch_size, device=TORCH_DEVICE) % CLASSES
+        return of_torch(lambda: step(images, labels))
+
+    @property
+    def title(self) -> str:
+        return f"{self.name.partition('_patch')[0]}, {self.batch_size}x{self.side}x{self.side}"
+
+
+def steps(setting: Setting) -> Iterator[Work]:
+    for name, target in _CPU_TARGETS.items():
+        recipe = _Recipe(setting, name)
+        ours = {dtype: recipe.ours({"train.dtype": dtype}).step() for dtype in DTYPES}
+        library = "PyTorch" if recipe.cifar else "timm"
+        peers = {f"{library}, {dtype}": recipe.on_one_batch(recipe.peer(dtype)) for dtype in DTYPES}
+        yield Work(f"step: {recipe.title}", recipe.batch_size, ours, peers, target)
+
+
+def epochs(setting: Setting) -> Iterator[Work]:
+    """Meant for a GPU. The step alone shares what the epoch compiles."""
+    for name, count in (("cifar_resnet44", 390), (SWIN, 20), ("efficientnet_b0", 20)):
+        recipe = _Recipe(setting, name, count if setting.accelerated and not setting.small else 5)
+        ours = recipe.ours({"train.dtype": "bfloat16"})
+        step = recipe.peer("bfloat16", compiled=True)
+        peers = {"torch.compile": recipe.on_one_batch(step)}
+        yield Work(f"step: {recipe.title}", recipe.batch_size, {"pmap": ours.step()}, peers, 1)
+        loader = timm_loader(recipe.folder, recipe.batch_size, recipe.side, padded=recipe.cifar)
+        peers = {"timm, torch.compile": of_torch(_over(loader, step))}
+        yield Work(f"epoch: {recipe.title}", recipe.images, {"pmap": ours.epoch()}, peers, 2)
+
+
+def _over(loader: Iterable[Any], step: Callable[..., None]) -> Callable[[], object]:
+    return lambda: list(itertools.starmap(step, loader))
+
+
+def overhead(setting: Setting) -> Iterator[Work]:
+    """The smallest of the papers' networks, on which a mask's share of the step is largest."""
+    recipe = _Recipe(setting, "cifar_resnet8" if setting.small else "cifar_resnet20")
+    plain = {"no mask": recipe.ours({}).step()}
+    # Each mask costs a compilation of the step, which an accelerator's time is too short for.
+    brief = setting.small or setting.accelerated
+    for name in ["gbgm"] if brief else masks.MASKS:
+        masked = {name: recipe.ours({"mask.name": name, "mask.prob": 1.0}).step()}
+        title = f"masked step: {recipe.title}"
+        yield Work(title, recipe.batch_size, masked, plain, 0.98, patience=4)
