@@ -101,7 +101,9 @@ def _shapes(setting: Setting) -> Iterator[tuple[str, np.ndarray]]:
 def baselines(setting: Setting) -> Iterator[Work]:
     for method in _BASELINES:
         for shape, images in _shapes(setting):
-            ours = {"jit": _ours(method, images)}
+            # The peer's grid cannot turn, so ours does not.
+            options = {"max_angle": 0.0} if method == "gridmask" else {}
+            ours = {"jit": _ours(method, images, **options)}
             yield Work(f"{method}, {shape}", len(images), ours, _peers(method, images), 2)
 
 

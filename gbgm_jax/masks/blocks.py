@@ -113,20 +113,18 @@ def _runs(spans: np.ndarray) -> list[tuple[int, int]]:
 def _sum_spans(values: jax.Array, spans: np.ndarray, axis: int, dtype: DTypeLike) -> jax.Array:
     parts, start = [], 0
     for span, count in _runs(spans):
-        part = jax.lax.slice_in_dim(values, start, start + span * count, axis=axis)
-        part = part.reshape(*values.shape[:axis], count, span, *values.shape[axis + 1 :])
-        parts.append(_total(part, axis + 1, dtype))
-        start += span * count
+        stop = start + span * count
+        # On a CPU a short sum is faster written out, and one of bytes faster again in 16 bits.
+        if span <= (16 if axis == values.ndim - 1 else 128):
+            narrow = jnp.uint16 if values.dtype == jnp.uint8 else dtype
+            terms = (jax.lax.slice_in_dim(values, start + i, stop, span, axis) for i in range(span))
+            parts.append(functools.reduce(jnp.add, (t.astype(narrow) for t in terms)).astype(dtype))
+        else:
+            part = jax.lax.slice_in_dim(values, start, stop, axis=axis)
+            part = part.reshape(*values.shape[:axis], count, span, *values.shape[axis + 1 :])
+            parts.append(part.sum(axis + 1, dtype=dtype))
+        start = stop
     return jnp.concatenate(parts, axis)
-
-
-def _total(values: jax.Array, axis: int, dtype: DTypeLike) -> jax.Array:
-    """On a CPU a short sum is faster written out, and one of bytes faster again in 16 bits."""
-    if values.shape[axis] > (16 if axis == values.ndim - 1 else 128):
-        return values.sum(axis, dtype=dtype)
-    narrow = jnp.uint16 if values.dtype == jnp.uint8 else dtype
-    terms = (jax.lax.index_in_dim(values, i, axis, False) for i in range(values.shape[axis]))
-    return functools.reduce(jnp.add, (term.astype(narrow) for term in terms)).astype(dtype)
 
 
 def _repeat_spans(values: jax.Array, spans: np.ndarray, axis: int) -> jax.Array:

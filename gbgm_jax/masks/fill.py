@@ -33,9 +33,12 @@ def _select_bytes(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Ar
     Over interleaved channels only a product vectorises, and only if the mask is already in
     memory. XLA fuses through an optimisation barrier but not into a branch, hence the two arms.
     """
-    weight = keep[..., None].astype(jnp.uint8)
+
+    def weight() -> jax.Array:
+        return keep[..., None].astype(jnp.uint8)
+
     return jax.lax.cond(
-        weight.ravel()[0] > 0,
-        lambda: images * weight + fill * (1 - weight),
-        lambda: fill + (images - fill) * weight,
+        keep.ravel()[0],
+        lambda: images * weight() + fill * (1 - weight()),
+        lambda: fill + (images - fill) * weight(),
     )
