@@ -36,21 +36,22 @@ def open_evaluation(
             split of their own and hold these images, only they are scored.
         trained_on: These are the model's training data, so only a split of them will do.
     """
+
+    def fit(names: Sequence[str]) -> bool:
+        same = list(names) == list(class_names) if by_name else len(names) == len(class_names)
+        return same or task == "reconstruction"
+
     splitting = Splitting("holdout" if config.tuning else config.eval_split)
     listed = list_splits(config, task, class_names)
     if listed:
         sources, names = listed
-        require(task != "segmentation" or len(names) == len(class_names), _other_classes(config))
+        require(fit(names), _other_classes(config))
         chosen = splitting.choose(list(sources), config.source)
         require(chosen or "train" in sources, f"{config.source} has no train split")
         source, is_split = sources[chosen or "train"], chosen is not None
     elif config.source == "sample" or is_tfds(config.source) or task == "reconstruction":
         dataset = open_dataset(config, task)
-        same = list(dataset.class_names) == list(class_names) or task == "reconstruction"
-        require(
-            same or (not by_name and len(dataset.class_names) == len(class_names)),
-            _other_classes(config),
-        )
+        require(fit(dataset.class_names), _other_classes(config))
         return dataset.eval
     else:
         root, listing, is_split = _list(Path(config.source).expanduser(), splitting)

@@ -12,9 +12,10 @@ from PIL import Image
 from gbgm_jax.data.images import decode, opened
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.progress import progress_bar
+from gbgm_jax.progress import progress_bar, say
 
 IGNORED = 255
+_MOST_UNNAMED = 200  # Classes.
 File = tuple[str | BinaryIO, str]  # What to read, and its name in messages.
 
 
@@ -105,15 +106,24 @@ def with_classes(
     used = set()
     if listed_in or len(names) <= 2:
         used = _values_used(list(sources.values()), workers)
+    highest = max(used - {IGNORED}, default=0)
     if used == {0, IGNORED} and not ignore_zero:
         found, table[IGNORED] = ["background", "foreground"], 1
     else:
-        found = [str(value) for value in range(first, max(used - {IGNORED}, default=0) + 1)]
+        found = [str(value) for value in range(first, highest + 1)]
     require(
         not listed_in or len(names) == len(found),
         f"{listed_in} has {len(names)} lines, but the masks have {len(found)} classes; "
         "it needs one name for each, in order, and no title",
     )
+    if not names:
+        require(
+            len(found) <= _MOST_UNNAMED,
+            f"the masks' values reach {highest}, like grey or smoothed edges; "
+            "save them as class numbers, or as 0 and 255, or name the classes in classes.txt",
+        )
+        if 2 * len(used) < len(found):
+            say(f"the masks hold {sorted(used)}: read as {len(found)} classes, with 255 ignored")
     names = names or found
     require(len(names) > 1, "the masks hold fewer than two classes")
     table[first : first + len(names)] = np.arange(len(names))

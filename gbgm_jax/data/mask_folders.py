@@ -20,7 +20,7 @@ _ADE_CLASSES, _ADE_TABLE, _CLASS_FILE = 150, "objectInfo150.txt", "classes.txt"
 def list_mask_folders(
     config: ConfigDict, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, MaskSource], Sequence[str]]:
-    """Each split, and the classes: a trained model's, if they are given."""
+    """Each split, and the classes: `class_names` are a trained model's, for data that name none."""
     root = Path(config.source).expanduser()
     require(root.is_dir(), f"data.source {root} is not a folder")
     root, folders = _layout(root)
@@ -30,8 +30,9 @@ def list_mask_folders(
     listed_in = ""
     if not class_names and ade and ignore_zero:
         class_names = _ade_names(root / _ADE_TABLE)
-    elif not class_names and (root / _CLASS_FILE).is_file():
-        listed_in = str(root / _CLASS_FILE)
+    elif (root / _CLASS_FILE).is_file():
+        # Images that are only scored need not show every class.
+        listed_in = "" if class_names else str(root / _CLASS_FILE)
         class_names = [line.strip() for line in text_lines(root / _CLASS_FILE) if line.strip()]
     return with_classes(sources, class_names, ignore_zero, config.workers, listed_in)
 

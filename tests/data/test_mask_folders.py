@@ -97,6 +97,11 @@ def test_a_bad_mask_is_named(tmp_path, mask, form, cause):
         [part.read(i) for part in (dataset.train, dataset.eval) for i in range(len(part))]
 
 
+def test_smoothed_edges_are_not_taken_for_classes(tmp_path):
+    with pytest.raises(InputError, match="smoothed edges"):
+        opened(flat(tmp_path, [0, 31, 230, 255]))
+
+
 def test_an_image_without_a_mask_is_named(tmp_path):
     (flat(tmp_path, [0, 1]) / "masks/a2.png").unlink()
     with pytest.raises(InputError, match=r"a2\.jpg has no mask"):
