@@ -1,11 +1,12 @@
-"""Fine-tunes a pretrained ResNet-18 on your own images, with GBGM on half of them.
+"""Fine-tunes a pretrained ResNet-18 on your own images.
 
     python main.py --config=configs/finetune.py --config.data.source=DIR
     python main.py --config=configs/finetune.py:timm/resnet50.a1_in1k --config.data.source=DIR
 
 DIR holds a folder for each class, or `train/` and `val/`; a CSV works too. The argument names other
 weights, which bring their own architecture and preprocessing. This recipe is ours, and has no
-figure in the papers.
+figure in the papers. It masks nothing, because GBGM lowered its score in our study
+(docs/results.md); `compare` tells you whether that holds for your data.
 """
 
 from ml_collections import ConfigDict
@@ -18,6 +19,7 @@ def get_config(weights: str = "") -> ConfigDict:
     config.data.source = ""
     config.augment.crop = "resized"
     config.augment.scale = (0.5, 1.0)
+    config.mask.name = "none"
     config.model.name = "" if weights else "resnet18"
     config.model.pretrained = weights or "timm/resnet18.a1_in1k"
     config.train.epochs = 10
