@@ -11,6 +11,9 @@ from benchmarks.setting import CORES
 
 TORCH_DEVICE = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
 
+# As XLA does. Otherwise tiny gradients slow PyTorch down severalfold.
+torch.set_flush_denormal(True)
+
 
 def of_jax(call: Callable[[], Any], lower: Callable[[], Any]) -> Contender:
     def device_bytes() -> int:

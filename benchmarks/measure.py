@@ -12,6 +12,7 @@ import numpy as np
 
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 7
 _SETTLING_SECONDS = 0.01  # For the last contender's threads to stop spinning.
+_FREEING_SECONDS = 0.3  # JAX frees the last call's buffers on another thread.
 _STATUS = Path("/proc/self/status")
 
 
@@ -96,7 +97,8 @@ def _peak_bytes(contender: Contender) -> int | None:
     if not _STATUS.exists():
         contender.call()
         return None
-    gc.collect(1)
+    time.sleep(_FREEING_SECONDS)
+    gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     before = _high_water_bytes()
