@@ -35,7 +35,7 @@ def text_lines(path: Path) -> Iterator[str]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield from file
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 ('CSV UTF-8')") from error
+        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or UTF-8") from error
 
 
 def _find_header(

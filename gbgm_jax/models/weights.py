@@ -87,11 +87,11 @@ def load_tensors(
     # A plain model's weights fill both of MaskAnyNet's branches, and leave its fusion to `key`.
     grafting = not any({REUSE, FUSION} & set(name.split(".")) for name in tensors)
     names = {p: tensor_name(model, plain_path(p) if grafting else p) for p in shapes}
-    heads = {path for path in shapes if path[-2] == "head"}
-    fitting = (len(tensors.get(names[p], ())) == shapes[p].shape[-1] for p in heads)
+    heads = {path for path in shapes if "head" in ".".join(path).split(".")}
+    fitting = [tensors[names[p]].size == shapes[p].size for p in heads if names[p] in tensors]
     absent = _DECODER_SCOPES - {name.partition(".")[0] for name in tensors}
     fresh = {path for path in shapes if path[1] in absent or (grafting and FUSION in path)}
-    if new_head or not all(fitting):
+    if new_head or not (fitting and all(fitting)):
         fresh |= heads
     unused = {names[path] for path in fresh}
     others = _DECODER_SCOPES - {path[1] for path in shapes}

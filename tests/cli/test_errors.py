@@ -62,7 +62,7 @@ def test_a_mistyped_key_in_a_config_file(refusal, tmp_path):
     ("flags", "cause"),
     [
         (["--config=quickstrat"], "did you mean 'quickstart'"),
-        (["--config=quickstart:1"], "too many"),
+        (["--config=quickstart:1,2"], "too many"),
         (["--config=quickstart", "--epochs=3"], "unrecognized arguments"),
         (["train"], "pass --config"),
         (["trian"], "invalid choice"),
