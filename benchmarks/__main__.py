@@ -22,6 +22,8 @@ SUITES = {
     "overhead": ("training", True, True),
     "steps": ("training", True, False),
     "dense_steps": ("dense", True, False),
+    "detectors": ("detection", True, False),
+    "tampering": ("tampering", True, False),
     "epochs": ("training", False, True),
     "loaders": ("loading", True, True),
     "starts": ("starting", True, False),

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 import transformers
-from PIL import Image
 
 from benchmarks.contenders import TORCH_DEVICE, of_torch
 from benchmarks.measure import Work
@@ -19,13 +18,7 @@ _ADE_CLASSES = 150
 
 def _with_masks(setting: Setting, side: int) -> str:
     """The photos, with their red channel as a stand-in for ADE20K's labels."""
-    root = setting.scratch / "masked"
-    for folder in ("images", "masks"):
-        (root / folder).mkdir(parents=True)
-    for index, image in enumerate(setting.batch(CLASSES, side)):
-        Image.fromarray(image).save(root / "images" / f"ADE_{index}.jpg")
-        Image.fromarray(image[..., 0] % _ADE_CLASSES).save(root / "masks" / f"ADE_{index}.png")
-    return str(root)
+    return setting.with_masks("ADE", side, lambda image: image[..., 0] % _ADE_CLASSES)
 
 
 def dense_steps(setting: Setting) -> Iterator[Work]:

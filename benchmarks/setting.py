@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
@@ -31,6 +31,16 @@ class Setting:
     def batch(self, count: int, side: int) -> np.ndarray:
         images = [Resizer(side).load(path) for path in self.photos[:count]]
         return np.stack(list(itertools.islice(itertools.cycle(images), count)))
+
+    def with_masks(self, name: str, side: int, mask: Callable[[np.ndarray], np.ndarray]) -> str:
+        """A data set of some photos, each with the mask that is made from it."""
+        root = self.scratch / name
+        for folder in ("images", "masks"):
+            (root / folder).mkdir(parents=True)
+        for index, image in enumerate(self.batch(CLASSES, side)):
+            Image.fromarray(image).save(root / "images" / f"{name}_{index}.jpg")
+            Image.fromarray(mask(image)).save(root / "masks" / f"{name}_{index}.png")
+        return str(root)
 
     def class_folders(self, count: int, size: tuple[int, int] | None = None) -> Path:
         """A data set of `count` links to the photos, or to copies of them at `size`."""

@@ -1,10 +1,11 @@
 """A first run: an 8-layer ResNet with GBGM on the bundled Fashion-MNIST sample.
 
     python main.py --config=configs/quickstart.py
-    python main.py --config=configs/quickstart.py:segmentation    # or reconstruction
+    python main.py --config=configs/quickstart.py:TASK
 
-It needs no download, and takes about a minute on two CPU cores. The other tasks take a few: a
-narrow DeepLabV3+ on scenes made of the sample's items, and a small MAE.
+It needs no download, and takes about a minute on two CPU cores. The other tasks take a few:
+`reconstruction` is a small MAE; `segmentation` and `detection` are a narrow DeepLabV3+ and YOLO12-n
+on scenes made of the sample's items; and `tampering` is a small ADCD-Net on generated pages.
 """
 
 from ml_collections import ConfigDict
@@ -33,6 +34,33 @@ TASKS: dict[str, dict[str, object]] = {
         "train.betas": (0.9, 0.95),
         "train.epochs": 2,
         "train.learning_rate": 1e-3,
+    },
+    "detection": {
+        **_ADAMW,
+        "data.image_size": 64,
+        "model.name": "yolo12n",
+        "detection.max_boxes": 8,
+        "detection.max_detections": 30,
+        "train.epochs": 12,
+        "train.batch_size": 16,
+        "train.learning_rate": 4e-3,
+        "train.eval_every_epochs": 3,
+    },
+    "tampering": {
+        **_ADAMW,
+        "data.image_size": 64,
+        "data.mean": (0.75,) * 3,
+        "data.std": (0.2,) * 3,
+        "model.name": "restormer_small",
+        "tampering.dct_width": 64,
+        "tampering.misaligned": 0.1,
+        "tampering.passes": (1, 1),
+        "tampering.quality": (93, 98),
+        "tampering.eval_size": 128,
+        "train.epochs": 1,
+        "train.batch_size": 8,
+        "train.learning_rate": 4e-3,
+        "train.warmup_epochs": 0.05,
     },
 }
 

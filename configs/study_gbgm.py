@@ -1,13 +1,15 @@
-"""GBGM's Tables II to VI as studies, with the paper's figures beside ours.
+"""GBGM's Tables II to VII as studies, with the paper's figures beside ours.
 
     python main.py compare --config=configs/study_gbgm.py:2,DEPTH   # 20, 32, 44, 56, 110 or 1202
     python main.py compare --config=configs/study_gbgm.py:3
     python main.py compare --config=configs/study_gbgm.py:4
     python main.py compare --config=configs/study_gbgm.py:5,NETWORK --config.data.source=DIR
     python main.py compare --config=configs/study_gbgm.py:6 --config.data.source=DIR
+    python main.py compare --config=configs/study_gbgm.py:7 --config.data.source=DIR
 
 NETWORK is efficientnet_b0 or swin. None of these studies has been run at full size. The paper gives
-no spread, and its Table V has the same figure for AutoAugment and GridMask on EfficientNet-B0.
+no spread. Its Table V has the same figure for AutoAugment and GridMask on EfficientNet-B0, and its
+Table VII the same ten for Random Erasing and AutoAugment.
 """
 
 from ml_collections import ConfigDict
@@ -38,6 +40,7 @@ STUDIES: dict[str, dict[str, tuple[str, tuple[str, ...], tuple[float, ...]]]] = 
     "4": {"efficientnet_l2": ("cifar100_efficientnet_l2", RIVALS, TABLE_4)},
     "5": {network: (f"imagenet_{network}", RIVALS, row) for network, row in TABLE_5.items()},
     "6": {"mae": ("imagenet100_mae", ("random", "gbgm", "gbgm_hidden"), (8.22, 8.26))},
+    "7": {"adcd": ("doctamper_adcd", RIVALS, (90.30, 90.71, 90.71, 90.58, 90.41, 91.36))},
 }
 
 

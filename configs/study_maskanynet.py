@@ -1,4 +1,4 @@
-"""MaskAnyNet's Tables 2 to 6 and 8 and Figure 4 as studies.
+"""MaskAnyNet's Tables 2 to 8 and Figure 4 as studies.
 
     python main.py compare --config=configs/study_maskanynet.py:STUDY,NETWORK,DATA
 
@@ -6,6 +6,9 @@ STUDY is gain (Tables 2 and 3), parts (Table 4), strategies (Table 5), fusion (T
 (Figure 4). NETWORK and DATA are those of `maskanynet.py`; the paper's ablations use imagenet. The
 report shows the gains in top-1 that the paper's text states. None of these studies has been run at
 full size.
+
+Table 7 is `study_maskanynet.py:detection,NETWORK,DATA`, with the gains in mAP@.5. NETWORK is
+yolo12, rtdetr_r50 or rtdetr_r18, and DATA is coco or voc.
 
 Table 8 is `study_maskanynet.py:segmentation,NETWORK`, with the gains in mIoU. NETWORK is
 deeplab_resnet101, deeplab_efficientnet_b0, segformer_b0 or segformer_b4.
@@ -25,6 +28,10 @@ PAPER_GAINS = {
     "tiny_imagenet": {"resnet34": 2.08, "efficientnetv2": 1.28, "vit": 1.68, "swin": 1.71},
     "imagenet": {"resnet34": 1.45, "vit": 1.56},
 }
+DETECTION_GAINS = {
+    "coco": {"yolo12": 1.89, "rtdetr_r50": 1.42},
+    "voc": {"yolo12": 1.68, "rtdetr_r50": 1.32},
+}
 SEGMENTATION_GAINS = {
     "deeplab_resnet101": 1.22,
     "deeplab_efficientnet_b0": 1.83,
@@ -40,6 +47,7 @@ def variant(**options: Any) -> dict[str, Any]:
 # The methods of each study, besides the plain network and the default MaskAnyNet.
 STUDIES = {
     "gain": {"control": variant(prob=0)},
+    "detection": {"control": variant(prob=0)},
     "segmentation": {"control": variant(prob=0)},
     "parts": {"mask_only": variant(fusion="none"), "mask_and_reuse": variant(ffa_depth=0)},
     "strategies": {name: variant(strategy=name) for name in STRATEGIES[1:]},
@@ -53,14 +61,19 @@ STUDIES = {
 }
 
 
-def get_config(study: str = "gain", network: str = "", data: str = "cifar10") -> ConfigDict:
+def get_config(study: str = "gain", network: str = "", data: str = "") -> ConfigDict:
     require_choice("study", study, STUDIES)
     if study == "segmentation":
         network, gains = network or "deeplab_resnet101", SEGMENTATION_GAINS
         require_choice("network", network, gains)
         config = load_config("ade20k_" + network.replace("_", ":", 1))
+    elif study == "detection":
+        network, data = network or "yolo12", data or "coco"
+        require_choice("network", network, ("yolo12", "rtdetr_r50", "rtdetr_r18"))
+        require_choice("data", data, DETECTION_GAINS)
+        config, gains = load_config(f"{data}_{network.replace('_', ':')}"), DETECTION_GAINS[data]
     else:
-        network = network or "resnet34"
+        network, data = network or "resnet34", data or "cifar10"
         config, gains = load_config(f"maskanynet:{network},{data}"), PAPER_GAINS[data]
     config.study.custom = STUDIES[study]
     config.study.methods = ",".join(["none", *STUDIES[study], "maskanynet"])

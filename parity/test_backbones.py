@@ -109,6 +109,8 @@ def test_the_transformers_vit_on_photos(photos):
     ("name", "options", "sides"),
     [
         ("resnet101", {}, (64, 65)),
+        ("resnet18d", {}, (65,)),
+        ("resnet50d", {}, (64,)),
         ("resnet18", {"output_stride": 8}, (65,)),
         ("efficientnet_b0", {"output_stride": 16}, (65,)),
         ("tf_efficientnet_b0", {}, (64, 65)),

@@ -39,6 +39,25 @@ def write_classes(root, counts, size=16, seed=0, ending="png"):
             Image.fromarray(image).save(root / name / f"{index:03}.{ending}")
 
 
+def write_coco(path, boxes, names, size):
+    """`boxes` has each image's rows of corners and a class. The ids are out of order, with gaps."""
+    ids = [90 - 7 * number for number in range(len(names))][::-1]
+    content = {
+        "categories": [{"id": i, "name": name} for i, name in zip(ids, names, strict=True)][::-1],
+        "images": [
+            {"id": name, "file_name": f"{name}.jpg", "width": size[0], "height": size[1]}
+            for name in boxes
+        ],
+        "annotations": [
+            {"image_id": name, "category_id": ids[number], "bbox": [a, b, c - a, d - b]}
+            for name, rows in boxes.items()
+            for a, b, c, d, number in rows
+        ],
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+
+
 def _layer(x, train, width):
     return nn.tanh(batch_norm(conv(x, width, 3, 2, name="conv"), train, name="bn"))
 

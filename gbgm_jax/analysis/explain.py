@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gbgm_jax.analysis.figures import heat_map, picture_table
+from gbgm_jax.data import Source
 from gbgm_jax.errors import require
 from gbgm_jax.models import Network
 from gbgm_jax.models.backbone import Features, Scope
@@ -104,16 +105,18 @@ def _without_outliers(values: np.ndarray) -> np.ndarray:
 
 
 def explain(
-    models: Mapping[str, Trained], paths: Sequence[str], target: str | None = None
+    models: Mapping[str, Trained], source: Source, target: str | None = None
 ) -> tuple[Figure, Figure]:
     """A Grad-CAM figure and a feature-map figure, with the models' rows next to each other."""
     cam_rows: dict[str, Sequence[np.ndarray]] = {}
     stage_rows: dict[tuple[int, str], Sequence[np.ndarray]] = {}
-    captions = {"image": [Path(path).name for path in paths]}
+    indices = range(len(source))
+    captions = {"image": [Path(source.name(index)).name for index in indices]}
     for label, trained in models.items():
         task, names = trained.task, list(trained.class_names)
         require(target is None or target in names, f"{label} has no class {target!r}")
-        images = np.stack([task.resizer.load(path) for path in paths])
+        resize = task.resizer
+        images = np.stack([resize(source.read(i, resize.source_side)[0]) for i in indices])
         inputs = task.network_inputs(task.normalisation(images)).astype(jnp.float32)
         number = None if target is None else names.index(target)
         cams, classes, probabilities = grad_cam(task.model, trained.variables, inputs, number)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image, UnidentifiedImageError
 
@@ -14,6 +15,7 @@ from gbgm_jax.files import write_atomically
 
 _SOFTWARE = "gbgm_jax"
 _CELL_INCHES = 1.6
+_STRIP_LENGTH = 7
 
 
 def heat_map(values: np.ndarray, over: np.ndarray | None = None) -> np.ndarray:
@@ -29,6 +31,8 @@ def picture_table(
 ) -> Figure:
     """One labelled row of pictures for each key, with any captions above that row's pictures."""
     captions = captions or {}
+    if all(len(pictures) == 1 for pictures in rows.values()):
+        return _strip(rows, captions)
     columns = max(len(pictures) for pictures in rows.values())
     height = _CELL_INCHES * len(rows) + 0.25 * len(captions)
     figure = Figure((_CELL_INCHES * columns + 0.5, height), dpi=150)
@@ -39,14 +43,38 @@ def picture_table(
     figure.subplots_adjust(margin, 0.04 / height, 0.998, top, wspace=0.03, hspace=gap)
     for axes, (label, pictures) in zip(table, rows.items(), strict=True):
         for axis, picture in zip(axes, pictures, strict=False):
-            axis.imshow(picture, interpolation="nearest" if len(picture) < 240 else "auto")
+            _show(axis, picture)
         for axis, caption in zip(axes, captions.get(label, ()), strict=False):
-            short = caption if len(caption) <= 28 else f"{caption[:12]}…{caption[-15:]}"
-            axis.set_title(short, fontsize=7, pad=2, parse_math=False)
+            axis.set_title(_shortened(caption), fontsize=7, pad=2, parse_math=False)
         for axis in axes:
             axis.set(xticks=[], yticks=[], frame_on=False)
         axes[0].set_ylabel(label, fontsize=8, parse_math=False)
     return figure
+
+
+def _strip(
+    rows: Mapping[str, Sequence[np.ndarray]], captions: Mapping[str, Sequence[str]]
+) -> Figure:
+    """One image's pictures, side by side: in a column they would be too tall to take in."""
+    lines = -(-len(rows) // _STRIP_LENGTH)
+    columns = -(-len(rows) // lines)
+    size = (_CELL_INCHES * columns, (_CELL_INCHES + 0.3) * lines)
+    figure = Figure(size, dpi=150, layout="constrained")
+    for place, (label, [picture]) in enumerate(rows.items(), start=1):
+        axis = figure.add_subplot(lines, columns, place)
+        _show(axis, picture)
+        title = "\n".join([label, *map(_shortened, captions.get(label, ()))])
+        axis.set_title(title, fontsize=8, parse_math=False)
+        axis.set_axis_off()
+    return figure
+
+
+def _show(axis: Axes, picture: np.ndarray) -> None:
+    axis.imshow(picture, interpolation="nearest" if len(picture) < 240 else "auto")
+
+
+def _shortened(caption: str) -> str:
+    return caption if len(caption) <= 28 else f"{caption[:12]}…{caption[-15:]}"
 
 
 def check_destination(path: Path) -> None:

@@ -4,12 +4,15 @@ import collections
 import dataclasses
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from gbgm_jax.data import Dataset, Source
+from gbgm_jax.data.boxes import Objects
 from gbgm_jax.data.label_maps import IGNORED
 from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.pages import Marks
 from gbgm_jax.errors import InputError
 from gbgm_jax.progress import progress_bar
 
@@ -20,7 +23,7 @@ _MOST_LISTED = 20
 class _Seen:
     split: str
     name: str
-    labels: tuple[int, ...]  # Its class, or the classes in its mask.
+    labels: tuple[int, ...]  # Its class, or the classes that it shows.
     size: tuple[int, int]
     digest: bytes  # Of the pixels, so that a copy in another format or with other tags matches.
 
@@ -80,8 +83,15 @@ def _look(split: str, source: Source, index: int) -> _Seen | str:
     except InputError as error:
         return str(error)
     digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
-    labels = tuple(np.setdiff1d(label, [IGNORED]).tolist()) if np.ndim(label) else (label,)
-    return _Seen(split, source.name(index), labels, image.size, digest)
+    return _Seen(split, source.name(index), tuple(_classes(label).tolist()), image.size, digest)
+
+
+def _classes(label: Any) -> np.ndarray:
+    if isinstance(label, Objects):
+        return np.unique(label.classes)
+    if isinstance(label, Marks):
+        return np.array([label.tampered.any()], int)
+    return np.setdiff1d(label, [IGNORED]) if np.ndim(label) else np.array([label])
 
 
 def inspect_dataset(dataset: Dataset, workers: int | None = None) -> Inspection:

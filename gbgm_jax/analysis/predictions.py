@@ -45,18 +45,18 @@ def write_segmentations(
     legend = ((i, name, "#" + bytes(PALETTE[i]).hex()) for i, name in enumerate(task.class_names))
     write_csv(folder / _LEGEND, ("value", "class", "colour"), legend)
     paths = [source.name(index) for index in range(len(source))]
-    for index, (stem, row) in enumerate(zip(_stems(paths), statistics, strict=False)):
+    for index, (stem, row) in enumerate(zip(output_stems(paths), statistics, strict=False)):
         image = source.read(index)[0]
         labels = task.predicted_labels(row, image.size)
         mask = Image.fromarray(labels)
         mask.putpalette(PALETTE.tobytes())
         outs = folder / "masks" / f"{stem}.png", folder / "overlays" / f"{stem}.jpg"
-        _save(mask, outs[0], "png")
-        _save(Image.fromarray(overlay(np.asarray(image), labels)), outs[1], "jpeg")
+        save_image(mask, outs[0])
+        save_image(Image.fromarray(overlay(np.asarray(image), labels)), outs[1])
         yield paths[index], *outs
 
 
-def _stems(paths: Sequence[str]) -> list[str]:
+def output_stems(paths: Sequence[str]) -> list[str]:
     """Below the folder that they share. Two that differ only in their endings keep them."""
     root = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
     names = [os.path.relpath(path, root) for path in paths]
@@ -65,9 +65,9 @@ def _stems(paths: Sequence[str]) -> list[str]:
     return [s if uses[s.lower()] == 1 else name for s, name in zip(stems, names, strict=True)]
 
 
-def _save(image: Image.Image, path: Path, form: str) -> None:
+def save_image(image: Image.Image, path: Path) -> None:
     buffer = io.BytesIO()
-    image.save(buffer, form, quality=90)
+    image.save(buffer, Image.registered_extensions()[path.suffix], quality=90)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, buffer.getvalue())
 

@@ -8,16 +8,20 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
+from PIL import Image
 
 from gbgm_jax import masks
+from gbgm_jax.analysis.detections import with_boxes
 from gbgm_jax.analysis.figures import heat_map, picture_table
 from gbgm_jax.analysis.predictions import overlay
+from gbgm_jax.analysis.suspicions import highlighted
 from gbgm_jax.augment.pipeline import takes_valid
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.loader import shuffled_indices, stack
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks import build_task, builders
+from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.step import training_inputs
 
 _OUTLINE = (255, 214, 0)
@@ -25,6 +29,7 @@ _OUTLINE = (255, 214, 0)
 
 def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Figure:
     """The first images of the first training batch, as the network gets them."""
+    config = resolve_config(config)
     dataset = open_dataset(config.data, config.task)
     task = build_task(config, dataset.class_names)
     examples = task.examples(dataset)[0]
@@ -44,14 +49,29 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
     images = np.asarray(inputs["unmasked"])
     if "labels" in inputs:
         seen = {"labels": overlay(images, np.asarray(inputs["labels"]))} | seen
+    if "tampered" in inputs:
+        marked = map(highlighted, images, np.asarray(inputs["tampered"]))
+        dct = map(heat_map, np.minimum(inputs["evidence"].coefficients, 4))
+        seen = {"labels": np.stack(list(marked))} | seen | {"DCT input": np.stack(list(dct))}
+    if "boxes" in inputs:
+        truth = jax.device_get((inputs["boxes"], inputs["classes"]))
+        boxed = map(functools.partial(_boxed, dataset.class_names), images, *truth)
+        seen = {"boxes": np.stack(list(boxed))} | seen
     if "label" in batch:
         names = [dataset.class_names[label] for label in batch["label"]]
     else:
         names = [Path(dataset.train.name(int(index))).name for index in indices]
-    return preview_images(config, images, names, methods, seen, inputs["valid"])
+    return _preview(config, images, names, methods, seen, inputs["valid"])
 
 
-def preview_images(
+def preview_files(config: ConfigDict, paths: Sequence[str], methods: Sequence[str]) -> Figure:
+    """Images as evaluation would see them, with what each of `methods` does to them."""
+    config = resolve_config(config)
+    images = np.stack([builders.build_resizer(config).load(path) for path in paths])
+    return _preview(config, images, [Path(path).name for path in paths], methods)
+
+
+def _preview(
     config: ConfigDict,
     images: np.ndarray,
     names: Sequence[str],
@@ -87,6 +107,15 @@ def preview_images(
         if reused is not None:
             rows[f"{name}\nreuse image"] = list(np.asarray(reused))
     return picture_table(rows, {"image": names})
+
+
+def _boxed(
+    names: Sequence[str], image: np.ndarray, boxes: np.ndarray, classes: np.ndarray
+) -> np.ndarray:
+    boxes, classes = boxes[classes >= 0], classes[classes >= 0]
+    return np.asarray(
+        with_boxes(Image.fromarray(image), boxes, classes, [names[n] for n in classes])
+    )
 
 
 def _outlined(image: np.ndarray, balls: np.ndarray) -> np.ndarray:

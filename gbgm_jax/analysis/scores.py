@@ -1,6 +1,6 @@
 """What `eval` writes: the scores, and each task's figures by class and by image."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 
 from gbgm_jax.analysis.figures import save_figure
 from gbgm_jax.data import Source
-from gbgm_jax.data.loader import Batch, unstack
+from gbgm_jax.data.loader import Batch
 from gbgm_jax.files import write_csv, write_json
+from gbgm_jax.tasks.detection.scores import class_scores
 from gbgm_jax.tasks.segmentation import class_totals
+from gbgm_jax.tasks.tampering.scores import GROUP, by_page
 
 REPORT_FILES = (
     "metrics.json",
@@ -33,20 +35,30 @@ def write_report(
     class_names: Sequence[str],
 ) -> None:
     write_json(folder / "metrics.json", summary)
-    if task == "reconstruction":
-        rows = (
-            (source.name(index), *(f"{value:.6f}" for value in row.values()))
-            for index, row in enumerate(unstack(statistics))
-        )
-        write_csv(folder / "per_image.csv", ("path", *statistics), rows)
-    elif task == "segmentation":
-        lines = (
-            (name, true, correct, "" if np.isnan(iou) else f"{iou:.6f}")
-            for name, correct, true, iou in zip(class_names, *class_totals(statistics), strict=True)
-        )
-        write_csv(folder / "per_class.csv", ("class", "pixels", "correct", "iou"), lines)
-    else:
+    if task == "classification":
         _classifier_report(folder, statistics, source, class_names)
+    elif task == "segmentation":
+        correct, true, iou = class_totals(statistics)
+        columns = {"class": class_names, "pixels": true, "correct": correct, "iou": iou}
+        _write_columns(folder / "per_class.csv", columns)
+    elif task == "detection":
+        columns = {"class": class_names} | class_scores(statistics, len(class_names))
+        _write_columns(folder / "per_class.csv", columns)
+    else:
+        columns = by_page(statistics) if task == "tampering" else statistics
+        columns = {key: column for key, column in columns.items() if not key.startswith(GROUP)}
+        paths = [source.name(index) for index in range(len(source))]
+        _write_columns(folder / "per_image.csv", {"path": paths} | columns)
+
+
+def _write_columns(path: Path, columns: Mapping[str, Any]) -> None:
+    def cell(value: Any) -> Any:
+        if not isinstance(value, np.floating):
+            return value
+        return "" if np.isnan(value) else f"{value:.6f}"
+
+    rows = (list(map(cell, row)) for row in zip(*columns.values(), strict=True))
+    write_csv(path, list(columns), rows)
 
 
 def _classifier_report(

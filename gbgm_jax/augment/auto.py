@@ -101,6 +101,18 @@ def _compile_policy(policy: str, height: int, width: int) -> Operation:
     return Operation._make(column.reshape(-1, 2, 3, *column.shape[1:]) for column in columns)
 
 
+def draw_operations(key: jax.Array, policy: str, height: int, width: int) -> list[Operation]:
+    """The two steps of a random sub-policy; one that is skipped is the identity."""
+    require_choice("policy", policy, POLICIES)
+    operations = jax.tree.map(jnp.asarray, _compile_policy(policy, height, width))
+    chances = jnp.array([[chance for _, chance, _ in steps] for steps in POLICIES[policy]])
+    choice_key, step_key = jax.random.split(key)
+    choice = jax.random.randint(choice_key, (), 0, len(chances))
+    runs, signs = jax.random.uniform(step_key, (2, 2))
+    variants = jnp.where(runs < chances[choice], 1 + (signs < 0.5), 0)
+    return [Operation._make(a[choice, i, variants[i]] for a in operations) for i in range(2)]
+
+
 @per_image
 def autoaugment(
     key: jax.Array,
@@ -115,18 +127,10 @@ def autoaugment(
     Floats run from 0 to 1 and come back in steps of 1/255; `fill` is always from 0 to 255.
     With `geometry_only`, the same key moves a label map with its image, and `fill` is a label.
     """
-    require_choice("policy", policy, POLICIES)
-    operations = jax.tree.map(jnp.asarray, _compile_policy(policy, *images.shape[:2]))
-    chances = jnp.array([[chance for _, chance, _ in steps] for steps in POLICIES[policy]])
-    choice_key, step_key = jax.random.split(key)
-    choice = jax.random.randint(choice_key, (), 0, len(chances))
-    runs, signs = jax.random.uniform(step_key, (2, 2))
-    variants = jnp.where(runs < chances[choice], 1 + (signs < 0.5), 0)
-
     run: Any = functools.partial(perform, fill=np.asarray(fill), geometry_only=geometry_only)
     if jax.default_backend() == "cpu":
         run = jax.custom_batching.sequential_vmap(run)
     image = images if geometry_only else colour.to_bytes(images)
-    for step in range(2):
-        image = run(image, Operation._make(a[choice, step, variants[step]] for a in operations))
+    for operation in draw_operations(key, policy, *images.shape[:2]):
+        image = run(image, operation)
     return image if geometry_only else colour.from_bytes(image, images.dtype)

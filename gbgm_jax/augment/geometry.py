@@ -33,6 +33,29 @@ def rotation_matrix(degrees: ArrayLike) -> jax.Array:
     return jnp.array([[cos, -sin, 0], [sin, cos, 0]])
 
 
+def move_boxes(boxes: jax.Array, matrix: jax.Array, height: int, width: int) -> jax.Array:
+    """Where `warp` takes `[K, 4]` corners: the upright box around each, cut to the image."""
+    size = jnp.array([width, height])
+    (a, b), (c, d) = matrix[:, :2]
+    corners = boxes[:, jnp.array([[0, 1], [2, 1], [0, 3], [2, 3]])] - size / 2 - matrix[:, 2]
+    x, y = jnp.unstack(corners, axis=-1)
+    moved = jnp.stack([d * x - b * y, a * y - c * x], -1) / (a * d - b * c) + size / 2
+    return jnp.clip(jnp.concatenate([moved.min(1), moved.max(1)], -1), 0, jnp.tile(size, 2))
+
+
+def crop_corner(key: jax.Array, padding: int) -> jax.Array:
+    """The top and left that `random_crop` draws, in the padded image."""
+    return jax.random.randint(key, (2,), 0, 2 * padding + 1)
+
+
+def flips(key: jax.Array) -> jax.Array:
+    return jax.random.bernoulli(key)
+
+
+def random_rotation_matrix(key: jax.Array, max_angle: float) -> jax.Array:
+    return rotation_matrix(jax.random.uniform(key, minval=-max_angle, maxval=max_angle))
+
+
 @per_image
 def random_crop(
     key: jax.Array, images: jax.Array, *, padding: int = 4, mode: str = "reflect"
@@ -42,14 +65,14 @@ def random_crop(
     require_choice("padding mode", mode, ("reflect", "zeros"))
     pad = (padding, padding)
     padded = jnp.pad(images, (pad, pad, (0, 0)), "reflect" if mode == "reflect" else "constant")
-    top, left = jax.random.randint(key, (2,), 0, 2 * padding + 1)
+    top, left = crop_corner(key, padding)
     return jax.lax.dynamic_slice(padded, (top, left, 0), images.shape)
 
 
 @per_image
 def random_flip(key: jax.Array, images: jax.Array) -> jax.Array:
     """Mirrors half of the images, left to right."""
-    return jnp.where(jax.random.bernoulli(key), images[:, ::-1], images)
+    return jnp.where(flips(key), images[:, ::-1], images)
 
 
 @per_image
@@ -62,5 +85,4 @@ def random_rotation(
 ) -> jax.Array:
     """Turns by up to `max_angle` degrees either way."""
     require(max_angle >= 0, f"max_angle must not be negative, not {max_angle}")
-    degrees = jax.random.uniform(key, minval=-max_angle, maxval=max_angle)
-    return warp(images, rotation_matrix(degrees), jnp.asarray(fill))
+    return warp(images, random_rotation_matrix(key, max_angle), jnp.asarray(fill))

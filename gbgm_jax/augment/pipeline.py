@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from gbgm_jax import masks
-from gbgm_jax.augment.auto import autoaugment
+from gbgm_jax.augment import geometry
+from gbgm_jax.augment.auto import autoaugment, draw_operations
 from gbgm_jax.augment.colour import color_jitter
-from gbgm_jax.augment.geometry import random_crop, random_flip, random_rotation
 from gbgm_jax.errors import require
 
 FILLS = ("mean", "black", "noise")
@@ -52,6 +52,21 @@ class Augmentation:
         """Moves uint8 `[H, W, C]` as the same key moves an image, with zeros for the fill."""
         return self._move(key, maps, (0,), geometry_only=True)
 
+    def matrices(self, key: jax.Array, height: int, width: int) -> list[jax.Array]:
+        """The same moves as a series of `warp` matrices, for boxes to follow."""
+        crop, flip, rotation, policy, _ = self._keys(key)
+        still, steps = jnp.eye(2, 3), []
+        if self.padding:
+            shift = geometry.crop_corner(crop, self.padding)[::-1] - self.padding
+            steps.append(still.at[:, 2].set(shift))
+        if self.flip:
+            steps.append(still.at[0, 0].set(jnp.where(geometry.flips(flip), -1, 1)))
+        if self.rotation:
+            steps.append(geometry.random_rotation_matrix(rotation, self.rotation))
+        if self.policy != "none":
+            steps += [step.matrix for step in draw_operations(policy, self.policy, height, width)]
+        return steps
+
     @staticmethod
     def _keys(key: jax.Array) -> jax.Array:
         """One for each step, used or not, so that turning one on leaves the others' draws alone."""
@@ -62,11 +77,11 @@ class Augmentation:
     ) -> jax.Array:
         crop, flip, rotation, policy, _ = self._keys(key)
         if self.padding:
-            array = random_crop(crop, array, padding=self.padding, mode=self.padding_mode)
+            array = geometry.random_crop(crop, array, padding=self.padding, mode=self.padding_mode)
         if self.flip:
-            array = random_flip(flip, array)
+            array = geometry.random_flip(flip, array)
         if self.rotation:
-            array = random_rotation(rotation, array, max_angle=self.rotation, fill=fill)
+            array = geometry.random_rotation(rotation, array, max_angle=self.rotation, fill=fill)
         if self.policy != "none":
             array = autoaugment(
                 policy, array, policy=self.policy, fill=fill, geometry_only=geometry_only

@@ -17,6 +17,12 @@ _SETTABLE = (
     "data.skip_unreadable",
     "data.ignore_zero",
     *("reconstruction.eval_mask", "reconstruction.eval_ratio", "segmentation.eval_size"),
+    *(
+        "detection.nms_iou",
+        "detection.max_detections",
+        "tampering.eval_size",
+        "tampering.eval_passes",
+    ),
     *("reconstruction.lpips", "reconstruction.lpips_trunk"),
 )
 

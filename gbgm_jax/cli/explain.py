@@ -5,6 +5,7 @@ from argparse import Namespace
 from gbgm_jax.analysis.explain import explain
 from gbgm_jax.analysis.figures import check_destination, save_figure
 from gbgm_jax.cli.options import images_to_draw, model_labels, require_classifier, trained_model
+from gbgm_jax.data.sources import FileSource
 
 
 def run(arguments: Namespace) -> None:
@@ -17,6 +18,7 @@ def run(arguments: Namespace) -> None:
     models = model_labels(arguments, first)
     for trained in models.values():
         require_classifier(trained)
-    for figure, out in zip(explain(models, paths, arguments.target), outs, strict=True):
+    figures = explain(models, FileSource.unlabelled(paths), arguments.target)
+    for figure, out in zip(figures, outs, strict=True):
         save_figure(figure, out)
         print(out)

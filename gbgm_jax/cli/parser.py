@@ -66,9 +66,9 @@ def _build() -> argparse.ArgumentParser:
 
     evaluate = model_command("eval", "score a model, by class and by image")
     evaluate.add_argument("--out", type=Path, help="default WORKDIR/eval")
-    predict = model_command("predict", "classify, segment or reconstruct images")
+    predict = model_command("predict", "run a model on images")
     predict.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")
-    predict.add_argument("--out", type=Path, help="a folder for masks, or a PNG for an MAE")
+    predict.add_argument("--out", type=Path, help="a folder for pictures, or a PNG for an MAE")
     predict.add_argument("--against", help="a second MAE to draw")
     export = model_command("export", "write a model as safetensors")
     export.add_argument("--out", type=Path, help="default WORKDIR/export")

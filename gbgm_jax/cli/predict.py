@@ -15,33 +15,37 @@ from gbgm_jax.cli.options import evaluator, images_to_draw, model_labels, traine
 from gbgm_jax.data.datasets import readable
 from gbgm_jax.data.folders import image_paths
 from gbgm_jax.data.loader import Batch, stack, unstack
+from gbgm_jax.data.pages import PageSource
 from gbgm_jax.data.sources import FileSource, Source
 from gbgm_jax.errors import require
 from gbgm_jax.files import as_text
-from gbgm_jax.tasks import Reconstruction, Segmentation
+from gbgm_jax.progress import say
+from gbgm_jax.tasks import Classification, Reconstruction, Segmentation, Tampering
 from gbgm_jax.train.trained import Trained
 
-_SCORING_KEYS = ("reconstruction.eval_mask", "reconstruction.eval_ratio")
+_SETTABLE = (
+    *("data.skip_unreadable", "reconstruction.eval_mask", "reconstruction.eval_ratio"),
+    *("segmentation.eval_size", "tampering.eval_size"),
+    *("detection.min_score", "detection.nms_iou", "detection.max_detections"),
+)
 
 
 def run(arguments: Namespace) -> None:
     paths = image_paths(arguments.paths)
-    trained = trained_model(
-        arguments, ("data.skip_unreadable", "segmentation.eval_size", *_SCORING_KEYS)
-    )
+    trained = trained_model(arguments, _SETTABLE)
     if isinstance(trained.task, Reconstruction):
         _draw_reconstructions(arguments, trained)
         return
     require(not arguments.against, "--against is for reconstruction")
-    source: Source = FileSource("", paths, np.zeros(len(paths), np.int32))
+    source: Source = FileSource.unlabelled(paths)
+    if isinstance(trained.task, Tampering):
+        trained.config.tampering.eval_passes = 0  # Saving a page again would weaken the evidence.
+        trained, source = trained.rebuilt(), PageSource.unlabelled(paths)
     if "data.skip_unreadable" in arguments.overrides and trained.config.data.skip_unreadable:
         source, _ = readable(source, trained.config.data.workers)
     rows = _statistics(trained, source)
-    if isinstance(trained.task, Segmentation):
-        from gbgm_jax.analysis.predictions import write_segmentations  # noqa: PLC0415 - slow
-
-        folder = arguments.out or trained.folder / "predictions"
-        _print(("path", "mask", "overlay"), write_segmentations(folder, trained.task, source, rows))
+    if not isinstance(trained.task, Classification):
+        _write_pictures(arguments.out or trained.folder / "predictions", trained, source, rows)
         return
     require(not arguments.out, "a classifier's predictions go to standard output, not to --out")
     lines = (
@@ -51,11 +55,27 @@ def run(arguments: Namespace) -> None:
     _print(("path", "label", "probability"), lines)
 
 
+def _write_pictures(folder: Path, trained: Trained, source: Source, rows: Iterable[Batch]) -> None:
+    from gbgm_jax.analysis import detections, predictions, suspicions  # noqa: PLC0415 - slow
+
+    if isinstance(task := trained.task, Segmentation):
+        lines = predictions.write_segmentations(folder, task, source, rows)
+        _print(("path", "mask", "overlay"), lines)
+    elif isinstance(task, Tampering):
+        header = ("path", "suspected", "mask", "overlay")
+        _print(header, suspicions.write_suspicions(folder, source, rows))
+    else:
+        least = trained.config.detection.min_score
+        boxes = detections.write_detections(folder, trained.class_names, source, rows, least)
+        _print(("path", "label", "score", "left", "top", "width", "height"), boxes)
+        say(f"wrote the pictures and a COCO file to {folder}")
+
+
 def _statistics(trained: Trained, source: Source) -> Iterator[Batch]:
     examples = dataclasses.replace(trained.task.examples_of(source), finish=None)
     score, variables = evaluator(trained, examples)
     rows = (row for batch in score.batches(variables) for row in unstack(batch))
-    return itertools.islice(rows, len(source))  # The last batch is padded.
+    return itertools.islice(rows, examples.count)  # The last batch is padded.
 
 
 def _print(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

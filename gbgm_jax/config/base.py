@@ -94,6 +94,27 @@ def base_config() -> ConfigDict:
     segmentation.output_stride = placeholder(int)
     segmentation.eval_size = 0
 
+    config.detection = detection = ConfigDict()
+    detection.detector = placeholder(str)
+    detection.frozen_norm = placeholder(bool)
+    detection.queries = placeholder(int)
+    detection.decoder_depth = placeholder(int)
+    detection.fusion_width = placeholder(int)
+    detection.denoising = 100
+    detection.mosaic = 0.0
+    detection.max_boxes = 100
+    detection.nms_iou = 0.7
+    detection.max_detections = 300
+    detection.min_score = 0.25
+
+    config.tampering = tampering = ConfigDict()
+    tampering.dct_width = placeholder(int)
+    tampering.misaligned = 0.5
+    tampering.passes = (1, 3)
+    tampering.quality = (75, 100)
+    tampering.eval_size = 512
+    tampering.eval_passes = 0
+
     config.train = train = ConfigDict()
     train.epochs = 10.0
     train.steps = 0

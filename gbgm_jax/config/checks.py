@@ -4,7 +4,13 @@ from ml_collections import ConfigDict
 
 from gbgm_jax.augment.pipeline import FILLS
 from gbgm_jax.augment.policies import POLICIES
-from gbgm_jax.errors import require, require_choice, require_fraction, require_positive
+from gbgm_jax.errors import (
+    require,
+    require_choice,
+    require_fraction,
+    require_positive,
+    require_range,
+)
 from gbgm_jax.masks.patches import GUIDES
 
 _CHOICES = {
@@ -25,6 +31,7 @@ _FRACTIONS = (
     "model.maskanynet.prob",
     "augment.jitter",
     "train.layer_decay",
+    *("detection.mosaic", "detection.nms_iou", "detection.min_score", "tampering.misaligned"),
 )
 _BELOW_ONE = (
     *("data.val_fraction", "model.dropout", "model.drop_path"),
@@ -33,7 +40,15 @@ _BELOW_ONE = (
 _POSITIVE = (
     *("data.val_fraction", "train.epochs", "train.batch_size", "train.accumulate"),
     *("train.checkpoint_every", "train.log_every"),
+    *("detection.max_boxes", "detection.max_detections"),
 )
+_CROPS = {
+    "segmentation": ("pad", "scaled", "none"),
+    "detection": ("pad", "scaled", "none"),
+    "tampering": ("none", "scaled"),
+}
+# Below quality 75, a JPEG's quantisation steps pass the 63 that ADCD-Net can embed.
+_WHOLE_RANGES = {"tampering.passes": (1, 10), "tampering.quality": (75, 100)}
 
 
 def check_config(config: ConfigDict) -> None:
@@ -45,17 +60,25 @@ def check_config(config: ConfigDict) -> None:
         require(0 <= config[key] < 1, f"{key} must be from 0 to below 1, not {config[key]}")
     for key in _POSITIVE:
         require_positive(key, config[key])
-    for section in ("data", "augment", "model", "segmentation", "train"):
+    for section in ("data", "augment", "model", "segmentation", "detection", "tampering", "train"):
         for name, value in config[section].items():
             if isinstance(value, int | float):
                 require(value >= 0, f"{section}.{name} must not be negative, not {value}")
     require(0 <= config.seed < 2**31, f"seed must be from 0 to {2**31 - 1}, not {config.seed}")
-    segmenting = config.task == "segmentation"
+    crops = _CROPS.get(config.task, ("pad", "resized", "none"))
     require(
-        config.augment.crop != ("resized" if segmenting else "scaled"),
+        config.augment.crop in crops,
         f"augment.crop={config.augment.crop} does not apply to {config.task}; "
-        f"use {'scaled' if segmenting else 'resized'}",
+        f"use {crops[1]} or none",
     )
+    if config.augment.crop == "scaled":
+        require_range("augment.scale", config.augment.scale)
+    for key, (least, most) in _WHOLE_RANGES.items():
+        bounds = config[key]
+        require(
+            list(map(type, bounds)) == [int, int] and least <= bounds[0] <= bounds[1] <= most,
+            f"{key} must be whole numbers (low, high) from {least} to {most}, not {bounds}",
+        )
     require(
         not config.model.input_size or config.task == "classification",
         "model.input_size applies only to classification",

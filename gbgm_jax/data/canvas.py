@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.label_maps import IGNORED
-from gbgm_jax.errors import require_range
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,10 +24,6 @@ class Canvas:
     fill: tuple[int, ...]
     interpolation: str = "bilinear"
     scale: tuple[float, float] | None = None
-
-    def __post_init__(self) -> None:
-        if self.scale is not None:
-            require_range("augment.scale", self.scale)
 
     def __call__(
         self,

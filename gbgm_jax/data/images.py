@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 import pi_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from gbgm_jax.data.deep_images import open_deep_tiff, to_eight_bits
 from gbgm_jax.errors import InputError, require
@@ -27,6 +27,8 @@ _DECODING_ERRORS = (
     *(OSError, EOFError, ValueError, LookupError, TypeError),
     *(SyntaxError, RuntimeError, struct.error),
 )
+
+File = tuple[str | BinaryIO, str]  # What to read, and its name in messages.
 
 pi_heif.register_heif_opener()
 # Pillow's own limit would refuse the photos of 200-megapixel phones.
@@ -45,6 +47,12 @@ def decode(
     """`load_image` as a Pillow image. A large JPEG may shrink, to sides of `at_least` or more."""
     with opened(file, name, at_least) as image:
         return _to_srgb(image)
+
+
+def orientation(file: str | BinaryIO) -> int:
+    """The EXIF orientation of a file that is known to decode: 1 means stored upright."""
+    with Image.open(file, formats=_FORMATS) as image:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 @contextlib.contextmanager

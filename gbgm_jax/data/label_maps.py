@@ -2,21 +2,19 @@
 
 import contextlib
 import dataclasses
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.images import decode, opened
+from gbgm_jax.data.images import File, decode, opened
 from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.sources import digest
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say
 
 IGNORED = 255
 _MOST_UNNAMED = 200  # Classes.
-File = tuple[str | BinaryIO, str]  # What to read, and its name in messages.
 
 
 def read_values(file: File, red_only: bool = False) -> np.ndarray:
@@ -33,6 +31,17 @@ def read_values(file: File, red_only: bool = False) -> np.ndarray:
     labels = values.astype(np.uint8)
     require((labels == values).all(), f"{name} has labels that are not whole numbers up to 255")
     return labels
+
+
+def read_mask(file: File, image: Image.Image, red_only: bool = False) -> np.ndarray:
+    """`read_values`, for a mask that must have the size of its `image`."""
+    values = read_values(file, red_only)
+    height, width = values.shape
+    require(
+        (width, height) == image.size,
+        f"{file[1]} is {width}x{height}, but its image is {image.width}x{image.height}",
+    )
+    return values
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,12 +61,8 @@ class MaskSource:
 
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, np.ndarray]:
         image_file, mask_file = self.files(index)
-        image, values = decode(*image_file), read_values(mask_file, self.red_only)
-        height, width = values.shape
-        require(
-            (width, height) == image.size,
-            f"{mask_file[1]} is {width}x{height}, but its image is {image.width}x{image.height}",
-        )
+        image = decode(*image_file)
+        values = read_mask(mask_file, image, self.red_only)
         labels = self.table.astype(np.int16)[values]
         if labels.min() < 0:
             raise InputError(
@@ -66,8 +71,7 @@ class MaskSource:
         return image, labels.astype(np.uint8)
 
     def identity(self) -> bytes:
-        names = "\0".join(self.names).encode(errors="surrogateescape")
-        return hashlib.sha256(names + self.table.astype("<i2").tobytes()).digest()
+        return digest(self.names, self.table.astype("<i2"))
 
 
 def _values_used(sources: Sequence[MaskSource], workers: int | None) -> set[int]:

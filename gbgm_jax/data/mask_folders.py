@@ -6,14 +6,15 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from gbgm_jax.data.folders import entries, find_images
-from gbgm_jax.data.label_maps import File, MaskSource, with_classes
-from gbgm_jax.data.listing import split_named
+from gbgm_jax.data.folders import find_images
+from gbgm_jax.data.images import File
+from gbgm_jax.data.label_maps import MaskSource, with_classes
+from gbgm_jax.data.paired_folders import paired_layout
 from gbgm_jax.data.tables import text_lines
-from gbgm_jax.errors import InputError, require
+from gbgm_jax.errors import require
 from gbgm_jax.progress import say
 
-_MASK_FOLDERS = ("masks", "annotations", "labels")
+MASK_FOLDERS = ("masks", "annotations", "labels")
 _ADE_CLASSES, _ADE_TABLE, _CLASS_FILE = 150, "objectInfo150.txt", "classes.txt"
 
 
@@ -23,8 +24,8 @@ def list_mask_folders(
     """Each split, and the classes: `class_names` are a trained model's, for data that name none."""
     root = Path(config.source).expanduser()
     require(root.is_dir(), f"data.source {root} is not a folder")
-    root, folders = _layout(root)
-    sources = {split: _paired(root, *pair) for split, pair in folders.items()}
+    root, folders = paired_layout(root, MASK_FOLDERS, "masks")
+    sources = {split: pair_masks(root, *pair) for split, pair in folders.items()}
     ade = all(Path(source.names[0]).name.startswith("ADE_") for source in sources.values())
     ignore_zero = ade if config.ignore_zero is None else config.ignore_zero
     listed_in = ""
@@ -45,36 +46,7 @@ def _ade_names(table: Path) -> list[str]:
     return [row[-1].partition(",")[0].strip() for row in rows]
 
 
-def _pair_in(folder: Path) -> tuple[Path, Path] | None:
-    named = {name.lower(): folder / name for name in entries(folder)[0]}
-    masks = next((named[name] for name in _MASK_FOLDERS if name in named), None)
-    return (named["images"], masks) if masks and "images" in named else None
-
-
-def _splits_in(folder: Path) -> dict[str, Path]:
-    return {split: folder / name for name in entries(folder)[0] if (split := split_named(name))}
-
-
-def _layout(root: Path) -> tuple[Path, dict[str, tuple[Path, Path]]]:
-    """The folder that holds the data, past any lone wrappers, and each split's two folders."""
-    if pair := _pair_in(root):
-        images, masks = map(_splits_in, pair)
-        if not images:
-            return root, {"train": pair}
-        found = {s: (folder, masks[s]) if s in masks else None for s, folder in images.items()}
-    else:
-        found = {split: _pair_in(folder) for split, folder in _splits_in(root).items()}
-    inner = [root / name for name in entries(root)[0]]
-    if not found and len(inner) == 1 and not inner[0].samefile(root):
-        return _layout(inner[0])
-    folders = {split: pair for split, pair in found.items() if pair}
-    require(folders, f"{root} needs images/ beside masks/, by itself or in train/ and val/")
-    for split in found.keys() - folders.keys() - {"test"}:  # Test sets often come unlabelled.
-        raise InputError(f"{root} has no images/ and masks/ for its {split} split")
-    return root, folders
-
-
-def _paired(root: Path, images: Path, masks: Path) -> MaskSource:
+def pair_masks(root: Path, images: Path, masks: Path) -> MaskSource:
     """`a.jpg` goes with `a.png` or `a_mask.png`, in the same subfolder."""
     by_stem: dict[str, str] = {}
     for path in find_images(masks):

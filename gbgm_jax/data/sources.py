@@ -19,6 +19,13 @@ SAMPLE_CLASSES = (
 )
 
 
+def digest(names: Sequence[str], *arrays: np.ndarray) -> bytes:
+    total = hashlib.sha256("\0".join(names).encode(errors="surrogateescape"))
+    for array in arrays:
+        total.update(array.tobytes())
+    return total.digest()
+
+
 class Source(Protocol):
     def __len__(self) -> int: ...
 
@@ -26,7 +33,7 @@ class Source(Protocol):
         """What identifies the example, wherever the data set is stored."""
 
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Any]:
-        """The RGB image and its label: a class, or a map of them. For `at_least`, see `decode`."""
+        """The RGB image and its label, in the task's form. For `at_least`, see `decode`."""
 
     def identity(self) -> bytes:
         """Changes when the examples' names, order or labels do."""
@@ -54,6 +61,10 @@ class FileSource:
     paths: Sequence[str]  # Relative to `root`, or absolute.
     labels: np.ndarray
 
+    @classmethod
+    def unlabelled(cls, paths: Sequence[str], root: str = "") -> "FileSource":
+        return cls(root, paths, np.zeros(len(paths), np.int32))
+
     def __len__(self) -> int:
         return len(self.paths)
 
@@ -65,10 +76,10 @@ class FileSource:
         return decode(path, path, at_least), int(self.labels[index])
 
     def identity(self) -> bytes:
-        digest = hashlib.sha256(self.labels.astype("<i4").tobytes())
+        total = hashlib.sha256(self.labels.astype("<i4").tobytes())
         for path in self.paths:
-            digest.update(os.fsencode(path) + b"\0")
-        return digest.digest()
+            total.update(os.fsencode(path) + b"\0")
+        return total.digest()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,16 +1,16 @@
-"""The splits of data that are not sorted into classes: plain images, and images with masks."""
+"""The splits of data that are not sorted into classes: those of every task but classification."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 from ml_collections import ConfigDict
 
+from gbgm_jax.data.box_folders import list_box_folders
 from gbgm_jax.data.folders import entries, find_images, split_folders
 from gbgm_jax.data.mask_folders import list_mask_folders
 from gbgm_jax.data.scenes import SCENE_CLASSES, open_scenes
 from gbgm_jax.data.selection import selects
-from gbgm_jax.data.sources import FileSource, Source
+from gbgm_jax.data.sources import SAMPLE_CLASSES, FileSource, Source
 from gbgm_jax.errors import require
 
 Splits = tuple[Mapping[str, Source], Sequence[str]]
@@ -23,21 +23,47 @@ def is_tfds(source: str) -> bool:
 def list_splits(config: ConfigDict, task: str, class_names: Sequence[str] = ()) -> Splits | None:
     """The sources by split, and their classes. None means that these are classification data."""
     require(config.source, "say where the images are, with --config.data.source=DIR")
-    if task == "segmentation":
+    if task in _LISTERS:
         require(
             not (config.class_limit or config.class_list),
-            "data.class_limit and data.class_list do not apply to segmentation",
+            f"data.class_limit and data.class_list do not apply to {task}",
         )
-        if config.source == "sample":
-            return open_scenes(), SCENE_CLASSES
-        if is_tfds(config.source):
-            from gbgm_jax.data.tfds import list_tfds_masks  # noqa: PLC0415 - slow to import
-
-            return list_tfds_masks(config, class_names)
-        return list_mask_folders(config, class_names)
+        return _LISTERS[task](config, class_names)
     path = Path(config.source).expanduser()
     is_folder = path.is_dir() and config.source != "sample" and not is_tfds(config.source)
     return _list_plain(path, config) if task == "reconstruction" and is_folder else None
+
+
+def _list_masks(config: ConfigDict, class_names: Sequence[str]) -> Splits:
+    if config.source == "sample":
+        return open_scenes(), SCENE_CLASSES
+    if is_tfds(config.source):
+        from gbgm_jax.data.tfds import list_tfds_masks  # noqa: PLC0415 - slow to import
+
+        return list_tfds_masks(config, class_names)
+    return list_mask_folders(config, class_names)
+
+
+def _list_boxes(config: ConfigDict, class_names: Sequence[str]) -> Splits:
+    if config.source == "sample":
+        return open_scenes(boxes=True), SAMPLE_CLASSES
+    if is_tfds(config.source):
+        from gbgm_jax.data.tfds import list_tfds_boxes  # noqa: PLC0415 - slow to import
+
+        return list_tfds_boxes(config, class_names)
+    return list_box_folders(config.source, class_names)
+
+
+def _list_pages(config: ConfigDict, class_names: Sequence[str]) -> Splits:
+    from gbgm_jax.data import forged_pages, pages  # noqa: PLC0415 - slow to import
+
+    require(not is_tfds(config.source), "tampering reads folders and LMDB, not TFDS")
+    if config.source == "sample":
+        return forged_pages.open_forged_pages(), pages.PAGE_CLASSES
+    return pages.list_pages(config.source), pages.PAGE_CLASSES
+
+
+_LISTERS = {"segmentation": _list_masks, "detection": _list_boxes, "tampering": _list_pages}
 
 
 def _list_plain(path: Path, config: ConfigDict) -> Splits | None:
@@ -52,5 +78,5 @@ def _list_plain(path: Path, config: ConfigDict) -> Splits | None:
     for split, name in folders.items():
         paths = list(find_images(root / name, f"{name}/" if name else ""))
         require(paths, f"{root / name} holds no images")
-        sources[split] = FileSource(str(root), paths, np.zeros(len(paths), np.int32))
+        sources[split] = FileSource.unlabelled(paths, str(root))
     return sources, ()

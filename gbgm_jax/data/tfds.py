@@ -1,4 +1,4 @@
-"""Classification and segmentation sets from tensorflow-datasets."""
+"""Classification, segmentation and detection sets from tensorflow-datasets."""
 
 import importlib.util
 import os
@@ -12,12 +12,14 @@ import numpy as np
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from gbgm_jax.data.label_maps import File, MaskSource, with_classes
+from gbgm_jax.data.boxes import FRACTIONS, Annotation, BoxSource, Kind, Objects, with_shared_classes
+from gbgm_jax.data.images import File
+from gbgm_jax.data.label_maps import MaskSource, with_classes
 from gbgm_jax.data.listing import Splitting, split_named
 from gbgm_jax.data.records import RecordSource, features_of, file_of, open_records
 from gbgm_jax.data.sources import Dataset
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.progress import say
+from gbgm_jax.progress import progress_bar, say
 
 # Preparing needs TensorFlow, which would take the accelerator's memory: it gets its own process.
 _PREPARE = """
@@ -75,6 +77,41 @@ def list_tfds_masks(
 
     sources = {ours: source(split) for split in info.splits if (ours := split_named(split))}
     return with_classes(sources, class_names, bool(config.ignore_zero), config.workers)
+
+
+def list_tfds_boxes(
+    config: ConfigDict, class_names: Sequence[str] = ()
+) -> tuple[dict[str, BoxSource], Sequence[str]]:
+    """Each split of a set with `objects`, such as `voc` and `coco`, and its classes."""
+    info = _builder(config.source.removeprefix("tfds:"), config.tfds_dir).info
+    image_key = _feature(info, tfds.features.Image, "image")
+    parts = info.features["objects"].keys() if "objects" in info.features else ()
+    require({"bbox", "label"} <= set(parts), f"{info.full_name} has no objects with boxes")
+
+    def annotation(record: bytes) -> Annotation:
+        features = features_of(record)
+        boxes = np.reshape(features["objects/bbox"].float_list.value, (-1, 4))[:, [1, 0, 3, 2]]
+        kinds = np.zeros(len(boxes))
+        for key, kind in (("is_crowd", Kind.CROWD), ("is_difficult", Kind.DIFFICULT)):
+            kinds[np.flatnonzero(features[f"objects/{key}"].int64_list.value)] = kind
+        rows: Any = np.column_stack([boxes, features["objects/label"].int64_list.value, kinds])
+        return Annotation(Objects.of(rows, info.full_name), FRACTIONS)
+
+    def source(split: str) -> BoxSource:
+        records = open_records(info, split)
+        names = [f"{info.full_name}/{split}/{index}" for index in range(len(records))]
+        indices = progress_bar("reading labels", iterable=range(len(records)), leave=False)
+        return BoxSource(
+            names,
+            lambda index: (file_of(features_of(records[index])[image_key]), names[index]),
+            [annotation(records[index]) for index in indices],
+        )
+
+    splits = {ours: split for split in info.splits if (ours := split_named(split))}
+    if "val" in splits and config.eval_split != "test":  # COCO's is large, and has no labels.
+        splits.pop("test", None)
+    names = list(info.features["objects"]["label"].names)
+    return with_shared_classes({k: (source(v), names) for k, v in splits.items()}, class_names)
 
 
 def _builder(name: str, data_dir: str) -> Any:

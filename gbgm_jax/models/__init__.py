@@ -3,13 +3,16 @@
 from gbgm_jax.models.backbone import Backbone, Features, Stage, on_grid
 from gbgm_jax.models.cards import read_card
 from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.detectors import Detector
 from gbgm_jax.models.mae import MAE
 from gbgm_jax.models.maskanynet import MaskAnyNet
 from gbgm_jax.models.network import Network
 from gbgm_jax.models.registry import (
     BACKBONES,
     create,
+    create_adcd,
     create_backbone,
+    create_detector,
     create_mae,
     create_segmenter,
 )
@@ -21,13 +24,16 @@ __all__ = [
     "MAE",
     "Backbone",
     "Classifier",
+    "Detector",
     "Features",
     "MaskAnyNet",
     "Network",
     "Segmenter",
     "Stage",
     "create",
+    "create_adcd",
     "create_backbone",
+    "create_detector",
     "create_mae",
     "create_segmenter",
     "on_grid",

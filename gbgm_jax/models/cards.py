@@ -13,6 +13,7 @@ WEIGHTS, CONFIG = "model.safetensors", "config.json"
 EXPORT_FORMAT_VERSION = 1
 _VIT_SIZES = {192: "tiny", 384: "small", 768: "base"}
 _MIT_SIZES = {(32, 2, 2, 2, 2): "mit_b0", (64, 3, 8, 27, 3): "mit_b4"}  # Width and depths.
+_RTDETR_SIZES = {("basic", 2, 2, 2, 2): "resnet18vd", ("bottleneck", 3, 4, 6, 3): "resnet50d"}
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
@@ -76,7 +77,7 @@ def read_card(source: str | os.PathLike[str]) -> Card:
         return Card()
     config = read_json(path)
     try:
-        if config.get("model_type") in ("vit", "vit_mae", "segformer"):
+        if config.get("model_type") in ("vit", "vit_mae", "segformer", "rt_detr"):
             return _transformers_card(config, read_json(locate(source, "preprocessor_config.json")))
         return _timm_card(config, source) if "architecture" in config else Card()
     except (KeyError, TypeError, IndexError) as error:
@@ -107,12 +108,14 @@ def _timm_card(config: dict[str, Any], source: str) -> Card:
 
 
 def _transformers_card(config: dict[str, Any], inputs: dict[str, Any]) -> Card:
-    segformer = config["model_type"] == "segformer"
-    size = inputs["size"] if segformer else config["image_size"]
+    kind = config["model_type"]
+    size = config["image_size"] if kind.startswith("vit") else inputs["size"]
     size = size["height"] if isinstance(size, dict) else size
     interpolation = _PILLOW_FILTERS[inputs.get("resample", 2)]
-    mean, std = tuple(inputs["image_mean"]), tuple(inputs["image_std"])
-    labels = {} if config["model_type"] == "vit_mae" else config["id2label"]
+    mean, std = (0.0,) * 3, (1.0,) * 3
+    if inputs.get("do_normalize", True):
+        mean, std = tuple(inputs["image_mean"]), tuple(inputs["image_std"])
+    labels = {} if kind == "vit_mae" else config["id2label"]
     card = Card(
         "",
         Preprocessing(size, "squash", 1.0, interpolation, mean, std),
@@ -120,7 +123,21 @@ def _transformers_card(config: dict[str, Any], inputs: dict[str, Any]) -> Card:
         len(labels),
         {"image_size": size},
     )
-    return (_as_segformer if segformer else _as_vit)(card, config)
+    return {"segformer": _as_segformer, "rt_detr": _as_rtdetr}.get(kind, _as_vit)(card, config)
+
+
+def _as_rtdetr(card: Card, config: dict[str, Any]) -> Card:
+    backbone = config["backbone_config"] or {}
+    shape = (backbone.get("layer_type", "bottleneck"), *backbone.get("depths", (3, 4, 6, 3)))
+    require(shape in _RTDETR_SIZES, "of RT-DETR's sizes, only R18 and R50 are supported")
+    decoder = {
+        "detector": "rtdetr",
+        "frozen_norm": config.get("freeze_backbone_batch_norms", True),
+        "queries": config["num_queries"],
+        "decoder_depth": config["decoder_layers"],
+        "fusion_width": int(config["encoder_hidden_dim"] * config["hidden_expansion"]),
+    }
+    return dataclasses.replace(card, name=_RTDETR_SIZES[shape], task="detection", decoder=decoder)
 
 
 def _as_segformer(card: Card, config: dict[str, Any]) -> Card:

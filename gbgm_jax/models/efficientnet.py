@@ -42,7 +42,7 @@ V2_S = (
 
 
 @dataclasses.dataclass(frozen=True)
-class _Style:
+class Style:
     """Weights trained in TensorFlow expect its padding and its BatchNorm epsilon."""
 
     tensorflow: bool
@@ -74,7 +74,7 @@ class EfficientNet(Backbone):
         def widened(channels: int) -> int:
             return 8 * int(channels * self.width / 8 + 0.5)
 
-        style = _Style(self.tensorflow)
+        style = Style(self.tensorflow)
         total, dilation = (1 if self.low_resolution else 2), 1
         channels = widened(self.stem_channels)
         stem = on_grid(_stem, style=style, channels=channels, stride=total)
@@ -100,18 +100,28 @@ class EfficientNet(Backbone):
         return [*stages, Stage(widened(1280), total, {"top": top})]
 
 
-def _stem(x: jax.Array, train: bool, style: _Style, channels: int, stride: int) -> jax.Array:
+def _stem(x: jax.Array, train: bool, style: Style, channels: int, stride: int) -> jax.Array:
     x = conv(x, channels, 3, stride, same=style.tensorflow, name="conv_stem")
     return nn.silu(style.norm(x, train, 1))
 
 
-def _top(x: jax.Array, train: bool, style: _Style, channels: int) -> jax.Array:
+def _top(x: jax.Array, train: bool, style: Style, channels: int) -> jax.Array:
     return nn.silu(style.norm(conv(x, channels, 1, name="conv_head"), train, 2))
 
 
 def _block(
-    x: jax.Array, train: bool, style: _Style, shape: Group, dilation: int, drop_rate: float
+    x: jax.Array, train: bool, style: Style, shape: Group, dilation: int, drop_rate: float
 ) -> jax.Array:
+    y = inverted_bottleneck(x, train, style, shape, dilation)
+    if shape.stride > 1 or x.shape[-1] != shape.channels:
+        return y
+    return x + drop_branch(y, train, drop_rate)
+
+
+def inverted_bottleneck(
+    x: jax.Array, train: bool, style: Style, shape: Group, dilation: int = 1
+) -> jax.Array:
+    """A block without its residual."""
     expands, inner, same = shape.expansion > 1, x.shape[-1] * shape.expansion, style.tensorflow
     if shape.fused:
         width, name = (inner, "conv_exp") if expands else (shape.channels, "conv")
@@ -127,9 +137,7 @@ def _block(
         y = _squeeze_and_excite(nn.silu(style.norm(y, train, 1 + expands)), x.shape[-1] // 4)
         y = conv(y, shape.channels, 1, name="conv_pwl" if expands else "conv_pw")
         y = style.norm(y, train, 2 + expands)
-    if shape.stride > 1 or x.shape[-1] != shape.channels:
-        return y
-    return x + drop_branch(y, train, drop_rate)
+    return y
 
 
 def _squeeze_and_excite(x: jax.Array, width: int) -> jax.Array:

@@ -10,6 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
+from jax.typing import ArrayLike
 
 from gbgm_jax.models.convolution import convolve
 from gbgm_jax.models.products import bfloat16_product
@@ -17,6 +18,7 @@ from gbgm_jax.models.products import bfloat16_product
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
 
 CONV_INIT = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+FAN_IN_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's own.
 DENSE_INIT = nn.initializers.normal(0.02)
 
 
@@ -32,8 +34,9 @@ def conv(
     groups: int = 1,
     bias: bool = False,
     init: Initializer = CONV_INIT,
+    start: ArrayLike = 0.0,
 ) -> jax.Array:
-    """Pads both sides equally, unless `same` asks for TensorFlow's rule."""
+    """Pads both sides equally, unless `same` asks for TensorFlow's rule. `start` is the bias's."""
     return nn.Conv(
         width,
         (size, size),
@@ -43,18 +46,17 @@ def conv(
         feature_group_count=groups,
         use_bias=bias,
         kernel_init=init,
+        bias_init=nn.initializers.constant(start),
         conv_general_dilated=convolve,
         dtype=x.dtype,
         name=name,
     )(x)
 
 
-def tile_conv(x: jax.Array, width: int, size: int, *, name: str) -> jax.Array:
+def tile_conv(x: jax.Array, width: int, size: int, *, name: str, bias: bool = True) -> jax.Array:
     """Projects each whole `size` x `size` tile."""
-    shape = (size, size)
-    return nn.Conv(
-        width, shape, size, "VALID", conv_general_dilated=convolve, dtype=x.dtype, name=name
-    )(x)
+    layer = partial(nn.Conv, use_bias=bias, conv_general_dilated=convolve, dtype=x.dtype, name=name)
+    return layer(width, (size, size), size, "VALID")(x)
 
 
 def depthwise_conv(x: jax.Array, size: int, stride: int, **options: Any) -> jax.Array:
@@ -69,8 +71,17 @@ def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple
     return stride, total * stride, dilation
 
 
-def dense(x: jax.Array, width: int, *, name: str, bias: bool = True) -> jax.Array:
-    layer = partial(nn.Dense, width, use_bias=bias, kernel_init=DENSE_INIT, name=name)
+def dense(
+    x: jax.Array,
+    width: int,
+    *,
+    name: str,
+    bias: bool = True,
+    init: Initializer = DENSE_INIT,
+    start: ArrayLike = 0.0,
+) -> jax.Array:
+    constant = nn.initializers.constant(start)
+    layer = partial(nn.Dense, width, use_bias=bias, kernel_init=init, bias_init=constant, name=name)
     if x.dtype == jnp.bfloat16 and jax.default_backend() == "cpu":
         return layer(dot_general=bfloat16_product)(x).astype(x.dtype)
     return layer(dtype=x.dtype)(x)
@@ -93,6 +104,10 @@ def batch_norm(
         dtype=x.dtype,
         name=name,
     )(x)
+
+
+def most_over_devices(value: jax.Array) -> jax.Array:
+    return jax.lax.pmax(value, DEVICE_AXIS) if _device_axis() else value
 
 
 def _device_axis() -> str | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import flax.linen as nn
+import jax
 from flax import traverse_util
 
 from gbgm_jax.models.backbone import Backbone
@@ -21,6 +22,13 @@ class Network(nn.Module):
     """A backbone with a task's layers on it. A second branch starts as a copy of the first."""
 
     backbone: Backbone
+
+    def grids_by_stride(
+        self, images: jax.Array, train: bool, reuse: jax.Array | None
+    ) -> dict[int, jax.Array]:
+        """The backbone's last grid at each stride, from fine to coarse."""
+        outputs = self.backbone(images, train=train, reuse=reuse)
+        return {s.stride: out.grid for s, out in zip(self.backbone.stages(), outputs, strict=True)}
 
     @nn.nowrap
     def init(self, *args: Any, **kwargs: Any) -> Variables:

@@ -6,18 +6,22 @@ from functools import partial
 from typing import Any, cast
 
 from gbgm_jax.errors import require, require_choice, require_positive
+from gbgm_jax.models.adcd import ADCDNet
 from gbgm_jax.models.backbone import Backbone
 from gbgm_jax.models.cifar_resnet import CifarResNet
 from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.detectors import DETECTORS, Detector, RTDetr, Yolo12
 from gbgm_jax.models.efficientnet import V2_S, EfficientNet
 from gbgm_jax.models.mae import MAE
 from gbgm_jax.models.maskanynet import DecisionFusion, MaskAnyNet
 from gbgm_jax.models.mit import MixTransformer
 from gbgm_jax.models.network import Network
 from gbgm_jax.models.resnet import ResNet
+from gbgm_jax.models.restormer import Restormer
 from gbgm_jax.models.segmenter import DECODERS, Segmenter
 from gbgm_jax.models.swin import Swin
 from gbgm_jax.models.vit import ViT
+from gbgm_jax.models.yolo_backbone import Yolo12Backbone
 
 _EFFICIENTNETS = {
     "efficientnet_b0": partial(EfficientNet),
@@ -31,6 +35,9 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     "resnet34": partial(ResNet, (3, 4, 6, 3)),
     "resnet50": partial(ResNet, (3, 4, 6, 3), bottleneck=True),
     "resnet101": partial(ResNet, (3, 4, 23, 3), bottleneck=True),
+    "resnet18d": partial(ResNet, (2, 2, 2, 2), deep=True),
+    "resnet18vd": partial(ResNet, (2, 2, 2, 2), deep=True, project_first=True),
+    "resnet50d": partial(ResNet, (3, 4, 6, 3), bottleneck=True, deep=True),
     **_EFFICIENTNETS,
     **{f"tf_{name}": partial(make, tensorflow=True) for name, make in _EFFICIENTNETS.items()},
     "vit_tiny_patch16_224": partial(ViT, 16, 192, 3),
@@ -39,6 +46,9 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     "swin_tiny_patch4_window7_224": Swin,
     "mit_b0": partial(MixTransformer, (32, 64, 160, 256), (2, 2, 2, 2)),
     "mit_b4": partial(MixTransformer, (64, 128, 320, 512), (3, 8, 27, 3)),
+    "yolo12n": Yolo12Backbone,
+    "restormer": Restormer,
+    "restormer_small": partial(Restormer, 8, (1, 1, 1, 1)),
     # For 32 and 64 px images.
     "vit_tiny_patch4_32": partial(ViT, 4, 192, 3, image_size=32),
     "vit_small_patch4_32": partial(ViT, 4, 384, 6, image_size=32),
@@ -122,6 +132,40 @@ def create_segmenter(
     return Segmenter(create_backbone(name, **options), num_classes, decoder, decoder_width, dropout)
 
 
+def create_detector(
+    name: str,
+    num_classes: int,
+    *,
+    detector: str = "yolo12",
+    frozen_norm: bool = False,
+    queries: int = 300,
+    decoder_depth: int = 6,
+    fusion_width: int = 256,
+    **options: Any,
+) -> Detector:
+    """The last three options are RT-DETR's."""
+    require_positive("num_classes", num_classes)
+    require_choice("detector", detector, DETECTORS)
+    backbone = create_backbone(name, **options)
+    strides = sorted({stage.stride for stage in backbone.stages()})
+    require(
+        strides[-3:] == [strides[-1] // 4, strides[-1] // 2, strides[-1]],
+        f"a detector needs a backbone with three strides that double, and {name} has {strides}",
+    )
+    if detector == "yolo12":
+        return Yolo12(backbone, num_classes, frozen_norm)
+    require_positive("each of RT-DETR's sizes", min(queries, decoder_depth, fusion_width))
+    return RTDetr(backbone, num_classes, frozen_norm, queries, decoder_depth, fusion_width)
+
+
+def create_adcd(name: str = "restormer", *, dct_width: int = 256, **options: Any) -> ADCDNet:
+    """ADCD-Net on the Restormer of this name. A `dct_width` of 0 leaves the DCT branch out."""
+    backbone = create_backbone(name, **options)
+    require(isinstance(backbone.plain(), Restormer), f"ADCD-Net needs a Restormer, not {name}")
+    require(dct_width >= 0 == dct_width % 4, f"dct_width must be a multiple of 4, not {dct_width}")
+    return ADCDNet(backbone, dct_width)
+
+
 def create_mae(
     name: str,
     *,
@@ -152,4 +196,6 @@ NETWORKS: dict[str, Callable[..., Network]] = {
     "classification": create,
     "reconstruction": lambda name, num_classes, **options: create_mae(name, **options),
     "segmentation": create_segmenter,
+    "detection": create_detector,
+    "tampering": lambda name, num_classes, **options: create_adcd(name, **options),
 }

@@ -11,18 +11,24 @@ class ResNet(Backbone):
     """
     Attributes:
         low_resolution: A 3x3 stem with stride 1 and no pooling, for 32 and 64 px images.
+        deep: The "D" form (He et al., arXiv 1812.01187): three 3x3 layers in the stem, and
+            shortcuts that average before they project.
+        project_first: The first block's shortcut projects even at an equal width, as in RT-DETR.
         output_stride: Stages past this stride are dilated instead.
     """
 
     counts: tuple[int, ...]
     bottleneck: bool = False
     low_resolution: bool = False
+    deep: bool = False
+    project_first: bool = False
     output_stride: int = 32
 
     @nn.nowrap
     def stages(self) -> list[Stage]:
         total, dilation = (1 if self.low_resolution else 4), 1
-        stages = [Stage(64, total, {"stem": on_grid(_stem, low_resolution=self.low_resolution)})]
+        stem = on_grid(_stem, low_resolution=self.low_resolution, deep=self.deep)
+        stages = [Stage(64, total, {"stem": stem})]
         rates = self.drop_rates(sum(self.counts))
         for index, count in enumerate(self.counts):
             channels = (256 if self.bottleneck else 64) << index
@@ -40,14 +46,21 @@ class ResNet(Backbone):
                     stride=stride,
                     dilations=(before, dilation),
                     drop_rate=next(rates),
+                    deep=self.deep,
+                    project=self.project_first and not i,
                 )
             stages.append(Stage(channels, total, blocks))
         return stages
 
 
-def _stem(x: jax.Array, train: bool, low_resolution: bool) -> jax.Array:
+def _stem(x: jax.Array, train: bool, low_resolution: bool, deep: bool) -> jax.Array:
     size, stride = (3, 1) if low_resolution else (7, 2)
-    x = nn.relu(batch_norm(conv(x, 64, size, stride, name="conv1"), train, name="bn1"))
+    if deep:
+        for place, step in ((0, stride), (3, 1)):
+            x = conv(x, 32, 3, step, name=f"conv1.{place}")
+            x = nn.relu(batch_norm(x, train, name=f"conv1.{place + 1}"))
+    x = conv(x, 64, 3, name="conv1.6") if deep else conv(x, 64, size, stride, name="conv1")
+    x = nn.relu(batch_norm(x, train, name="bn1"))
     return x if low_resolution else nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 
@@ -59,6 +72,8 @@ def _block(
     stride: int,
     dilations: tuple[int, int],
     drop_rate: float,
+    deep: bool,
+    project: bool,
 ) -> jax.Array:
     # The width, kernel size, stride and dilation of each convolution.
     if bottleneck:
@@ -72,7 +87,9 @@ def _block(
         y = conv(y, width, size, step, dilation=dilation, name=f"conv{number}")
         y = batch_norm(y, train, name=f"bn{number}", zero_init=last)
         y = y if last else nn.relu(y)
-    if stride > 1 or x.shape[-1] != channels:
-        x = conv(x, channels, 1, stride, name="downsample.0")
-        x = batch_norm(x, train, name="downsample.1")
+    if project or stride > 1 or x.shape[-1] != channels:
+        if deep and stride > 1:
+            x = nn.avg_pool(x, (2, 2), (2, 2), "SAME", count_include_pad=False).astype(x.dtype)
+        x = conv(x, channels, 1, 1 if deep else stride, name=f"downsample.{deep:d}")
+        x = batch_norm(x, train, name=f"downsample.{deep + 1}")
     return nn.relu(x + drop_branch(y, train, drop_rate))

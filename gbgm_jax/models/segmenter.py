@@ -87,8 +87,7 @@ class Segmenter(Network):
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> jax.Array:
         """Float32 logits at stride 4, or at the backbone's finest stride above that."""
-        outputs = self.backbone(images, train=train, reuse=reuse)
-        grids = {s.stride: out.grid for s, out in zip(self.backbone.stages(), outputs, strict=True)}
+        grids = self.grids_by_stride(images, train, reuse)
         finest = min(_FINE_STRIDE, max(grids))
         make = DECODERS[self.decoder]
         decoder = make(self.decoder_width, self.num_classes, self.dropout, name=self.decoder)

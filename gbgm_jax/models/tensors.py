@@ -16,7 +16,8 @@ from gbgm_jax.models.renaming import Tensors
 Path = tuple[str, ...]
 
 _UNNAMED_SCOPES = ("backbone", "stem", "top", "table")
-_LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+_LEAVES = {"mean": "running_mean", "var": "running_var"}
+_LEAVES |= dict.fromkeys(("kernel", "scale", "embedding"), "weight")
 # Counters and index tables that PyTorch stores beside the weights.
 _BUFFERS = ("num_batches_tracked", "relative_position_index", "attn_mask")
 

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.nn.initializers import Initializer
 
 from gbgm_jax.models.layers import (
     DENSE_INIT,
@@ -67,16 +68,29 @@ def transformer_block(
     return x + drop_branch(y, train, drop_rate)
 
 
-def table(name: str, shape: tuple[int, ...], fixed: np.ndarray | None = None) -> jax.Array:
+def waves(rows: int, cols: int, width: int, rows_first: bool = False) -> np.ndarray:
+    """Fixed `[rows * cols, width]` positions: sines and cosines of one axis, then of the other."""
+    rates = 10000 ** -np.linspace(0, 1, width // 4, endpoint=False)
+    angles = np.indices((rows, cols)).reshape(2, -1, 1)[:: 1 if rows_first else -1] * rates
+    return np.hstack([wave(a) for a in angles for wave in (np.sin, np.cos)], dtype=np.float32)
+
+
+def table(
+    name: str,
+    shape: tuple[int, ...],
+    fixed: np.ndarray | None = None,
+    init: Initializer = DENSE_INIT,
+) -> jax.Array:
     """An array that belongs to the block itself. It is learned, unless its values are `fixed`."""
-    return _Table(shape, name=name)(fixed)
+    return _Table(shape, init, name=name)(fixed)
 
 
 class _Table(nn.Module):
     shape: tuple[int, ...]
+    initializer: Initializer
 
     @nn.compact
     def __call__(self, fixed: np.ndarray | None) -> jax.Array:
         if fixed is not None:  # A variable all the same, so that it is loaded and exported.
             return self.variable("constants", "table", jnp.asarray, fixed).value
-        return self.param("table", DENSE_INIT, self.shape)
+        return self.param("table", self.initializer, self.shape)

@@ -13,7 +13,13 @@ import numpy as np
 
 from gbgm_jax.models.backbone import Backbone, Block, Features, Stage
 from gbgm_jax.models.layers import layer_norm
-from gbgm_jax.models.transformer import embed_patches, self_attention, table, transformer_block
+from gbgm_jax.models.transformer import (
+    embed_patches,
+    self_attention,
+    table,
+    transformer_block,
+    waves,
+)
 
 _BLOCKS_PER_STAGE = 3
 
@@ -73,13 +79,8 @@ def resize_positions(positions: jax.Array, rows: int, cols: int) -> jax.Array:
 
 def positions(side: int, rows: int, cols: int, width: int, fixed: bool) -> jax.Array:
     """The block's table for a square of `side`, brought to `[1, 1 + rows * cols, width]`."""
-    waves = None
-    if fixed:
-        rates = 10000 ** -np.linspace(0, 1, width // 4, endpoint=False)
-        down, across = np.indices((side, side)).reshape(2, -1, 1) * rates
-        waves = np.hstack([wave(angle) for angle in (across, down) for wave in (np.sin, np.cos)])
-        waves = np.pad(waves, ((1, 0), (0, 0)))[None].astype(np.float32)
-    return resize_positions(table("pos_embed", (1, 1 + side * side, width), waves), rows, cols)
+    values = np.pad(waves(side, side, width), ((1, 0), (0, 0)))[None] if fixed else None
+    return resize_positions(table("pos_embed", (1, 1 + side * side, width), values), rows, cols)
 
 
 def _embed(

@@ -11,13 +11,14 @@ from flax import traverse_util
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.cards import WEIGHTS, Card, locate, read_card
 from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.detectors import DETECTORS
 from gbgm_jax.models.network import FUSION, REUSE, Network, Variables, plain_path
 from gbgm_jax.models.registry import NETWORKS, create, create_backbone
 from gbgm_jax.models.renaming import Tensors, from_transformers
 from gbgm_jax.models.segmenter import DECODERS
 from gbgm_jax.models.tensors import from_tensors, tensor_name
 
-_DECODER_SCOPES = {"decoder", *DECODERS}
+_DECODER_SCOPES = {"decoder", "adcd", "dct", *DECODERS, *DETECTORS}
 
 
 def pretrained(

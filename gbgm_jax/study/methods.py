@@ -15,7 +15,10 @@ from gbgm_jax.tasks.resolving import resolve_config
 
 # Few, because every added comparison widens the intervals.
 _USUAL_METHODS = "none,gbgm,random_blocks,cutout,maskanynet"
-DEFAULT_METHODS = {"reconstruction": "random,gbgm,gbgm_hidden"}
+DEFAULT_METHODS = {
+    "reconstruction": "random,gbgm,gbgm_hidden",
+    "tampering": "none,gbgm,random_blocks",
+}
 
 _UNMASKED = {
     "mask.name": "none",
@@ -28,7 +31,7 @@ _UNMASKED = {
 _SHARED = (
     *("seed", "task", "study.", "data.source", "data.tfds_dir", "data.eval_", "data.tuning"),
     *("data.val_fraction", "data.split_seed", "data.skip_unreadable"),
-    *("data.class_", "data.ignore_zero", "reconstruction.eval_"),
+    *("data.class_", "data.ignore_zero", "reconstruction.eval_", "tampering.eval_"),
 )
 
 

@@ -96,7 +96,12 @@ def decoder_options(config: ConfigDict) -> dict[str, Any]:
 
 
 def decoder_defaults(task: str) -> dict[str, Any]:
-    makers = {"reconstruction": models.create_mae, "segmentation": models.create_segmenter}
+    makers = {
+        "reconstruction": models.create_mae,
+        "segmentation": models.create_segmenter,
+        "detection": models.create_detector,
+        "tampering": models.create_adcd,
+    }
     defaults = makers[task].__kwdefaults__ or {} if task in makers else {}
     return {key: value for key, value in defaults.items() if key != "dropout"}
 
@@ -104,7 +109,8 @@ def decoder_defaults(task: str) -> dict[str, Any]:
 def build_network(config: ConfigDict, num_classes: int) -> Any:
     keys = ["drop_path", "remat", "frozen_stages"]
     if config.model.dropout:
-        require(config.task != "reconstruction", "model.dropout does not apply to an MAE")
+        takes_it = config.task in ("classification", "segmentation")
+        require(takes_it, f"model.dropout does not apply to {config.task}")
         keys.append("dropout")
     options = model_options(config) | decoder_options(config) | {k: config.model[k] for k in keys}
     model = NETWORKS.get(config.task, models.create)(config.model.name, num_classes, **options)

@@ -14,12 +14,12 @@ from gbgm_jax.data import Source
 from gbgm_jax.data.loader import Batch
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.network import Variables
-from gbgm_jax.tasks.image_task import ImageTask, shared_parts
+from gbgm_jax.tasks.image_task import ResizingTask, shared_parts
 from gbgm_jax.tasks.task import Loss
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Classification(ImageTask):
+class Classification(ResizingTask):
     model: models.Classifier
     label_smoothing: float
     main_metric: str = "top1"

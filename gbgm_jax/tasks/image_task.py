@@ -59,17 +59,9 @@ class ImageTask(Task):
         """What the network is made for; a classifier's images are masked first, then resized."""
         return self.model.backbone.image_size
 
-    def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
-        train = self.examples_of(dataset.train)
-        random = self.resizer.scale is not None
-        return dataclasses.replace(train, random=random), self.examples_of(dataset.eval)
-
+    @abc.abstractmethod
     def examples_of(self, source: Source) -> Examples:
         """As evaluation sees them."""
-        return Examples(len(source), functools.partial(self._example, source))
-
-    @abc.abstractmethod
-    def _example(self, source: Source, index: int, rng: np.random.Generator | None) -> Batch: ...
 
     def abstract_variables(self) -> Variables:
         return jax.eval_shape(self._random_variables, jax.random.key(0))
@@ -134,8 +126,8 @@ class ImageTask(Task):
         return normalised.astype(self.dtype)
 
     def apply_to_masked(
-        self, variables: Variables, inputs: Batch, dropout_key: jax.Array, **more: jax.Array
-    ) -> tuple[jax.Array, Variables]:
+        self, variables: Variables, inputs: Batch, dropout_key: jax.Array, **more: Any
+    ) -> tuple[Any, Variables]:
         """The network's outputs in training, and its new statistics."""
         if self.reusing:
             more["reuse"] = self.network_inputs(inputs["reuse"])
@@ -145,6 +137,22 @@ class ImageTask(Task):
             train=True,
             rngs={"dropout": dropout_key},
             mutable=[collection for collection in variables if collection != "params"],
-            **more,  # type: ignore[arg-type]
+            **more,
         )
         return outputs, dict(model_state)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ResizingTask(ImageTask):
+    """A task whose labels do not depend on where things are, so that any crop will do."""
+
+    def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
+        train = self.examples_of(dataset.train)
+        random = self.resizer.scale is not None
+        return dataclasses.replace(train, random=random), self.examples_of(dataset.eval)
+
+    def examples_of(self, source: Source) -> Examples:
+        return Examples(len(source), functools.partial(self._example, source))
+
+    @abc.abstractmethod
+    def _example(self, source: Source, index: int, rng: np.random.Generator | None) -> Batch: ...

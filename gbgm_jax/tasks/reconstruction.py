@@ -20,7 +20,7 @@ from gbgm_jax.masks.patches import visible_count
 from gbgm_jax.models import lpips
 from gbgm_jax.models.network import Variables
 from gbgm_jax.streams import Stream
-from gbgm_jax.tasks.image_task import ImageTask, shared_parts
+from gbgm_jax.tasks.image_task import ResizingTask, shared_parts
 from gbgm_jax.tasks.task import Loss
 
 _LEAST_ERROR = 1 / 255**2 / 12  # That of rounding to bytes. It keeps a flat image's PSNR finite.
@@ -39,7 +39,7 @@ def ssim(truth: jax.Array, guess: jax.Array) -> jax.Array:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Reconstruction(ImageTask):
+class Reconstruction(ResizingTask):
     """The mask says which patches to hide first, and chance settles the rest of `ratio`."""
 
     model: models.MAE

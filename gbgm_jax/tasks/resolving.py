@@ -9,10 +9,12 @@ from ml_collections import ConfigDict
 
 from gbgm_jax import models
 from gbgm_jax.config import check_config, override
-from gbgm_jax.errors import require_choice
+from gbgm_jax.errors import require, require_choice
+from gbgm_jax.masks.blocks import LARGE_SIDE
 from gbgm_jax.models.cards import Card
 from gbgm_jax.models.weights import architecture
 from gbgm_jax.tasks import TASKS, builders
+from gbgm_jax.tasks.tampering.task import CELL
 
 PATH_KEYS = (
     *("data.source", "data.tfds_dir", "data.class_list", "model.pretrained"),
@@ -50,8 +52,25 @@ def resolve_config(config: ConfigDict) -> ConfigDict:
         defaults |= card.decoder if card.task == config.task else {}
         section.update({key: value for key, value in defaults.items() if section[key] is None})
 
+    if config.task == "tampering":
+        _fit_masks_to_cells(config)
     if masking := builders.build_masking(config.mask):
         config.mask.prob, config.mask.ramp = masking.prob, masking.ramp
     if config.train.dtype == "auto":
         config.train.dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     return config
+
+
+def _fit_masks_to_cells(config: ConfigDict) -> None:
+    size = config.data.image_size
+    for key in ("data.image_size", "tampering.eval_size"):
+        require(config[key] % CELL == 0 < config[key], f"{key} must be a multiple of {CELL}")
+    for name in ("gbgm", "random_blocks", "gbgm_stochastic"):
+        options = config.mask[name]
+        stages = options.get("stages", 2) or 1 + (size >= LARGE_SIDE)
+        least = CELL * 2 ** max(stages - 1, 0)
+        options.block_size = options.block_size or least
+        require(
+            options.block_size % least == 0,
+            f"for tampering, mask.{name}.block_size must be a multiple of {least}",
+        )

@@ -68,12 +68,12 @@ class Segmentation(ImageTask):
         return train, self.examples_of(dataset.eval)
 
     def examples_of(self, source: Source) -> Examples:
-        finish = functools.partial(self._counts, source)
-        return dataclasses.replace(super().examples_of(source), finish=finish)
-
-    def _example(self, source: Source, index: int, rng: np.random.Generator | None) -> Batch:
         whole = dataclasses.replace(self.canvas, scale=None)
-        return whole(source.read(index)[0]) | {"index": np.int32(index)}
+
+        def make(index: int, rng: np.random.Generator | None) -> Batch:
+            return whole(source.read(index)[0]) | {"index": np.int32(index)}
+
+        return Examples(len(source), make, finish=functools.partial(self._counts, source))
 
     def augment(
         self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
@@ -93,9 +93,8 @@ class Segmentation(ImageTask):
         targets = jax.nn.one_hot(labels, self.model.num_classes)
         targets = optax.smooth_labels(targets, self.label_smoothing)
         total = optax.softmax_cross_entropy(logits, targets).sum(where=counted)
-        weights = counted.sum((1, 2), dtype=jnp.float32)
-        metrics = {"masked_fraction": inputs["masked_fraction"] @ weights}
-        return Loss(total, weights.sum(), metrics, model_state)
+        metrics = {"masked_fraction": inputs["masked_fraction"].sum()}
+        return Loss(total, counted.sum(dtype=jnp.float32), metrics, model_state)
 
     def statistics(self, variables: Variables, batch: Batch) -> Batch:
         """The coarse logits, which the host brings to each image's own size."""

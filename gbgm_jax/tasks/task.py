@@ -10,7 +10,11 @@ from gbgm_jax.models.network import Variables
 
 
 class Loss(NamedTuple):
-    """Sums over examples. The trainer adds them over devices and divides by the total weight."""
+    """Sums over examples, which the trainer adds over devices.
+
+    It divides `total` by the whole `weight`, or by 1 if that is less, and `metrics` by the number
+    of examples.
+    """
 
     total: jax.Array
     weight: jax.Array

@@ -29,6 +29,7 @@ _INCIDENTAL = {
     *("data.source", "data.tfds_dir", "data.workers", "data.resident_mb", "model.remat"),
     *("train.devices", "train.checkpoint_every", "train.log_every", "train.eval_every_epochs"),
     *("data.class_list", "reconstruction.lpips", "reconstruction.lpips_trunk"),
+    "detection.min_score",
 }
 
 

@@ -98,7 +98,7 @@ class Step:
             grads, loss = jax.grad(objective, has_aux=True)(
                 variables["params"], model_state, part, key
             )
-            return loss.model_state, (grads, loss.weight, loss.metrics | {"loss": loss.total})
+            return loss.model_state, (grads, loss.total, loss.weight, loss.metrics)
 
         def add(carry: Any, index: jax.Array) -> tuple[Any, None]:
             # Every n-th row, so that a micro-batch is the same on any number of devices.
@@ -117,6 +117,7 @@ class Step:
             (model_state, totals), _ = jax.lax.scan(
                 add, (model_state, zeros), jnp.arange(self.accumulate), unroll=unroll
             )
-        grads, weight, metrics = sum_over_devices(totals)
-        grads, metrics = optax.tree.scale(1 / jnp.where(weight > 0, weight, 1), (grads, metrics))
-        return grads, model_state, metrics
+        grads, total, weight, metrics = sum_over_devices(totals)
+        grads, loss = optax.tree.scale(1 / jnp.maximum(weight, 1), (grads, total))
+        examples = sum_over_devices(len(jax.tree.leaves(inputs)[0]))
+        return grads, model_state, optax.tree.scale(1 / examples, metrics) | {"loss": loss}

@@ -76,6 +76,7 @@ def load_weights(source: str) -> Trained:
             "model.name": "",
             "model.pretrained": source,
             "data.source": "",
+            "train.batch_size": 8 if card.task == "detection" else base_config().train.batch_size,
         }
         config = resolve_config(override(base_config(), settings))
     class_names = card.class_names or [str(number) for number in range(card.num_classes or 0)]

@@ -16,7 +16,7 @@ from gbgm_jax.train.trainer import Trainer
 @pytest.mark.parametrize(
     "spec",
     [
-        *(name for name in bundled_configs() if not name.startswith("study_")),
+        *(name for name in bundled_configs() if not name.startswith(("study_", "voc_"))),
         "cifar10_resnet:1202",
         "ade20k_deeplab:efficientnet_b0",
         "maskanynet:vit,tiny_imagenet",
@@ -54,7 +54,14 @@ def test_maskanynet_has_a_config_for_each_network_and_set(network, data):
 @pytest.mark.parametrize(
     "spec",
     [
-        *("study_small_cifar", "study_gbgm:6", "study_maskanynet:segmentation,segformer_b0"),
+        *(
+            "study_small_cifar",
+            "study_gbgm:6",
+            "study_gbgm:7",
+            "study_maskanynet:detection,yolo12,voc",
+            "study_maskanynet:detection,rtdetr_r18,voc",
+            "study_maskanynet:segmentation,segformer_b0",
+        ),
         *(f"study_gbgm:{table}" for table in ("2,110", "3", "4", "5", "5,swin")),
         *(f"study_maskanynet:{s}" for s in ("gain", "parts", "strategies", "fusion", "ratios")),
     ],

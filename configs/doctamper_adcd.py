@@ -1,0 +1,37 @@
+"""GBGM's Table VII: ADCD-Net with GBGM on DocTamper.
+
+    python main.py --config=configs/doctamper_adcd.py --config.data.source=DocTamperV1
+
+The paper reports a mean F1 of 91.36, against 90.30 without a mask. This recipe has not been run on
+DocTamper, which is given out only on application.
+
+ADCD-Net's own recipe: AdamW at 3e-4, and 100,000 updates on 40 crops of 256 px, each saved 1 to 3
+times at qualities of 75 to 100. Our choices: no DocRes weights to start from, no curriculum over
+the quality, and test pages saved twice at seeded qualities, in place of the recorded ones.
+"""
+
+from ml_collections import ConfigDict
+
+from gbgm_jax.config import base_config
+
+
+def get_config() -> ConfigDict:
+    config = base_config()
+    config.task = "tampering"
+    config.data.source = ""
+    config.data.image_size = 256
+    config.augment.crop = "scaled"
+    config.augment.scale = (0.5, 1.5)
+    config.mask.prob = 1.0
+    config.model.name = "restormer"
+    config.model.remat = True
+    config.tampering.eval_passes = 2
+    config.train.steps = 100_000
+    config.train.batch_size = 40
+    config.train.optimizer = "adamw"
+    config.train.learning_rate = 3e-4
+    config.train.weight_decay = 1e-4
+    config.train.label_smoothing = 0.1
+    config.train.eval_every_epochs = 5
+    config.train.checkpoint_every = 2000
+    return config

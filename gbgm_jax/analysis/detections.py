@@ -1,0 +1,65 @@
+"""A detector's boxes, as pictures and as a COCO file."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from gbgm_jax.analysis.predictions import PALETTE, output_stems, save_image
+from gbgm_jax.data import Source
+from gbgm_jax.data.loader import Batch
+from gbgm_jax.files import claim_folder, write_json
+from gbgm_jax.tasks.detection.scores import coco_box
+
+_FILE, _PICTURES = "detections.json", "pictures"
+_LEAST_SIDE = 320  # Smaller images are enlarged, so that the captions can be read.
+
+
+def with_boxes(
+    image: Image.Image, boxes: np.ndarray, classes: np.ndarray, captions: Sequence[str]
+) -> Image.Image:
+    zoom = -(-_LEAST_SIDE // max(image.size))
+    picture = image.resize((zoom * image.width, zoom * image.height), Image.Resampling.NEAREST)
+    line = max(2, max(picture.size) // 320)
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(7 * line)
+    for box, number, caption in list(zip(zoom * boxes, classes, captions, strict=True))[::-1]:
+        colour = tuple(PALETTE[number % 255].tolist())
+        draw.rectangle(box.tolist(), outline=colour, width=line)
+        corner = (box[0] + line, box[1] + line)
+        draw.text(corner, caption, "black", font, stroke_width=line, stroke_fill=colour)
+    return picture
+
+
+def write_detections(
+    folder: Path,
+    class_names: Sequence[str],
+    source: Source,
+    statistics: Iterable[Batch],
+    min_score: float,
+) -> Iterator[tuple[object, ...]]:
+    """Draws each image, and yields a row for each box. The COCO file is written at the end."""
+    claim_folder(folder, "predict", (_FILE, _PICTURES))
+    paths = [source.name(index) for index in range(len(source))]
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for index, (stem, row) in enumerate(zip(output_stems(paths), statistics, strict=False)):
+        image, sure = source.read(index)[0], row["scores"] > min_score
+        boxes, classes, scores = (row[key][sure] for key in ("boxes", "classes", "scores"))
+        captions = [f"{class_names[n]} {s:.2f}" for n, s in zip(classes, scores, strict=True)]
+        save_image(with_boxes(image, boxes, classes, captions), folder / _PICTURES / f"{stem}.jpg")
+        name = os.path.relpath(os.path.realpath(paths[index]), folder.resolve())
+        images.append(
+            {"id": index + 1, "file_name": name, "width": image.width, "height": image.height}
+        )
+        for box, number, score in zip(boxes, classes.tolist(), scores.tolist(), strict=True):
+            bbox = [round(value, 2) for value in coco_box(box)]
+            entry = {"id": len(annotations) + 1, "image_id": index + 1, "category_id": number + 1}
+            sizes = {"bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "iscrowd": 0}
+            annotations.append(entry | sizes | {"score": round(score, 6)})
+            yield paths[index], class_names[number], f"{score:.6f}", *bbox
+    categories = [{"id": number + 1, "name": name} for number, name in enumerate(class_names)]
+    content = {"images": images, "annotations": annotations, "categories": categories}
+    write_json(folder / _FILE, content)

@@ -1,0 +1,44 @@
+"""The regions of pages that look tampered with, as masks and pictures."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from gbgm_jax.analysis.predictions import output_stems, save_image
+from gbgm_jax.data import Source
+from gbgm_jax.data.loader import Batch
+from gbgm_jax.files import claim_folder
+
+_RED = np.array([230, 30, 30], np.uint8)
+
+
+def highlighted(image: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """Tinted and outlined, so that the text stays readable."""
+    picture = image.copy()
+    picture[region] = picture[region] // 4 * 3 + _RED // 4
+    picture[region & ~ndimage.binary_erosion(region)] = _RED
+    return picture
+
+
+def write_suspicions(
+    folder: Path, source: Source, tiles: Iterable[Batch]
+) -> Iterator[tuple[str, str, Path, Path]]:
+    """Joins each page's tiles, and yields the share that is suspected with the files written."""
+    claim_folder(folder, "predict", ("masks", "overlays"))
+    paths = [source.name(index) for index in range(len(source))]
+    stems = output_stems(paths)
+    for index, parts in itertools.groupby(tiles, lambda tile: int(tile["page"])):
+        image = np.asarray(source.read(index)[0])
+        region = np.zeros(image.shape[:2], bool)
+        for part in parts:
+            (top, left), side = part["corner"], len(part["suspected"])
+            covered = region[top : top + side, left : left + side]
+            covered |= part["suspected"][: len(covered), : covered.shape[1]]
+        outs = folder / "masks" / f"{stems[index]}.png", folder / "overlays" / f"{stems[index]}.jpg"
+        save_image(Image.fromarray(region).convert("L"), outs[0])
+        save_image(Image.fromarray(highlighted(image, region)), outs[1])
+        yield paths[index], f"{region.mean():.6f}", *outs

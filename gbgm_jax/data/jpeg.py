@@ -1,0 +1,67 @@
+"""A grey page with the DCT coefficients and quantisation table of its last JPEG compression."""
+
+import importlib
+import io
+import tempfile
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from einops import rearrange
+from PIL import Image
+
+from gbgm_jax.errors import InputError
+
+
+class Compressed(NamedTuple):
+    grey: np.ndarray
+    coefficients: np.ndarray  # Magnitudes up to 255, each in its block, over whole blocks.
+    table: np.ndarray
+
+
+def optional_module(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"this needs {name}: run `pip install '.[tampering]'` in the project's folder"
+        ) from error
+
+
+def encode(image: Image.Image, quality: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=int(quality), comment=b"")
+    return file.getvalue()
+
+
+def compress(image: Image.Image, qualities: Iterable[int]) -> Compressed:
+    """Makes the image grey, and saves it once at each of one or more qualities."""
+    image = image.convert("L")
+    for quality in qualities:
+        content = encode(image, quality)
+        image = Image.open(io.BytesIO(content))
+    return Compressed(np.asarray(image), *_read(content))
+
+
+def as_stored(image: Image.Image, content: bytes, most_step: int) -> Compressed:
+    """The file's own coefficients if it is an upright JPEG whose steps are within `most_step`.
+
+    Any other page is saved once at quality 100, which keeps the traces of its history.
+    """
+    if content.startswith(b"\xff\xd8"):
+        stored: Any = Image.open(io.BytesIO(content), formats=["JPEG"])
+        luminance = stored.mode == "L" or (stored.mode == "RGB" and "jfif" in stored.info)
+        upright = stored.getexif().get(0x0112, 1) == 1
+        if luminance and upright and max(stored.quantization[stored.layer[0][3]]) <= most_step:
+            return Compressed(np.asarray(image.convert("L")), *_read(content))
+    return compress(image, [100])
+
+
+def _read(content: bytes) -> tuple[np.ndarray, np.ndarray]:
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as file:  # jpeglib reads only from a path.
+        file.write(content)
+        file.flush()
+        jpeg = optional_module("jpeglib").read_dct(file.name)
+        magnitudes = np.minimum(np.abs(jpeg.Y), 255).astype(np.uint8)
+        table = jpeg.qt[jpeg.quant_tbl_no[0]].astype(np.uint8)
+    return rearrange(magnitudes, "h w y x -> (h y) (w x)"), table

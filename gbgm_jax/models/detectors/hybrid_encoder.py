@@ -1,0 +1,78 @@
+"""RT-DETR's encoder: attention at the coarsest stride, then convolutions across strides."""
+
+from collections.abc import Callable, Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from gbgm_jax.models.detectors.detector import joined
+from gbgm_jax.models.layers import FAN_IN_INIT, batch_norm, conv, dense, gelu, layer_norm
+from gbgm_jax.models.transformer import attend, waves
+
+WIDTH, HEADS = 256, 8
+_HIDDEN = 1024
+_XAVIER = nn.initializers.xavier_uniform()
+
+
+def linear(x: jax.Array, width: int, name: str, **options: object) -> jax.Array:
+    return dense(x, width, name=name, **{"init": _XAVIER} | options)  # type: ignore[arg-type]
+
+
+def norm(x: jax.Array, name: str) -> jax.Array:
+    return layer_norm(x, name=name, epsilon=1e-5)
+
+
+def self_attention(
+    x: jax.Array, positions: jax.Array, name: str, visible: jax.Array | None = None
+) -> jax.Array:
+    """With its residual and norm. Positions join the queries and keys, but not the values."""
+    sources = {"q": x + positions, "k": x + positions, "v": x}
+    parts = [linear(y, WIDTH, f"{name}.self_attn.{part}_proj") for part, y in sources.items()]
+    bias = None if visible is None else jnp.where(visible, 0, -1e4).astype(x.dtype)[None, None]
+    mixed = attend(*(part.reshape(*x.shape[:2], HEADS, -1) for part in parts), bias=bias)
+    y = linear(mixed.reshape(x.shape), WIDTH, f"{name}.self_attn.out_proj")
+    return norm(x + y, f"{name}.self_attn_layer_norm")
+
+
+def feed_forward(x: jax.Array, activation: Callable[..., jax.Array], name: str) -> jax.Array:
+    y = linear(activation(linear(x, _HIDDEN, f"{name}.fc1")), WIDTH, f"{name}.fc2")
+    return norm(x + y, f"{name}.final_layer_norm")
+
+
+def conv_norm(
+    x: jax.Array, train: bool, name: str, size: int = 1, stride: int = 1, width: int = WIDTH
+) -> jax.Array:
+    x = conv(x, width, size, stride, init=FAN_IN_INIT, name=f"{name}.conv")
+    return batch_norm(x, train, name=f"{name}.norm")
+
+
+def hybrid_encoder(pyramid: Sequence[jax.Array], train: bool, width: int) -> list[jax.Array]:
+    """Grids from fine to coarse, in and out. `width` is that of the fusion blocks."""
+    *finer, top = (conv_norm(x, train, f"encoder_input_proj.{i}") for i, x in enumerate(pyramid))
+    count, rows, cols, _ = top.shape
+    positions = jnp.asarray(waves(rows, cols, WIDTH, rows_first=True), top.dtype)
+    tokens = self_attention(top.reshape(count, -1, WIDTH), positions, "aifi")
+    x, laterals = feed_forward(tokens, gelu, "aifi").reshape(top.shape), []
+    for index, fine in enumerate(reversed(finer)):
+        laterals.append(nn.silu(conv_norm(x, train, f"lateral_convs.{index}")))
+        x = _fusion(joined(laterals[-1], fine), train, width, f"fpn_blocks.{index}")
+    outputs = [x]
+    for index, lateral in enumerate(reversed(laterals)):
+        down = nn.silu(conv_norm(outputs[-1], train, f"downsample_convs.{index}", 3, 2))
+        both = jnp.concatenate([down, lateral], -1)
+        outputs.append(_fusion(both, train, width, f"pan_blocks.{index}"))
+    return outputs
+
+
+def _fusion(x: jax.Array, train: bool, width: int, name: str) -> jax.Array:
+    """Three RepVGG blocks, with a path round them."""
+
+    def layer(x: jax.Array, part: str, size: int = 1) -> jax.Array:
+        return conv_norm(x, train, f"{name}.{part}", size, width=width)
+
+    y = nn.silu(layer(x, "conv1"))
+    for block in (f"bottlenecks.{index}" for index in range(3)):
+        y = nn.silu(layer(y, f"{block}.conv1", 3) + layer(y, f"{block}.conv2"))
+    y += nn.silu(layer(x, "conv2"))
+    return y if width == WIDTH else nn.silu(conv_norm(y, train, f"{name}.conv3"))

@@ -1,0 +1,80 @@
+"""Restormer's blocks and encoder (Zamir et al., arXiv 2111.09881)."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from einops import rearrange
+
+from gbgm_jax.models.backbone import Backbone, Stage, on_grid
+from gbgm_jax.models.layers import FAN_IN_INIT, conv, drop_branch, gelu, layer_norm, pad_to_multiple
+from gbgm_jax.models.transformer import table
+
+EXPANSION = 2.66
+
+
+class Restormer(Backbone):
+    """Four levels, at strides 1 to 8. Each is two stages: the way in, and then its blocks."""
+
+    width: int = 48
+    counts: tuple[int, ...] = (2, 3, 3, 4)
+
+    @nn.nowrap
+    def stages(self) -> list[Stage]:
+        stages, rates = [], self.drop_rates(sum(self.counts))
+        for level, count in enumerate(self.counts):
+            width, stride = self.width << level, 1 << level
+            enter = on_grid(_enter, width=width, halve=level > 0)
+            blocks = {
+                f"level{level}.{i}": on_grid(restormer_block, heads=stride, drop_rate=next(rates))
+                for i in range(count)
+            }
+            stages += [Stage(width, stride, {f"enter{level}": enter}), Stage(width, stride, blocks)]
+        return stages
+
+
+def linear_conv(x: jax.Array, width: int, size: int, name: str, groups: int = 1) -> jax.Array:
+    return conv(x, width, size, groups=groups, init=FAN_IN_INIT, name=name)
+
+
+def _enter(x: jax.Array, train: bool, width: int, halve: bool) -> jax.Array:
+    if not halve:
+        return linear_conv(x, width, 3, "conv")
+    x = pad_to_multiple(linear_conv(x, width // 4, 3, "conv"), 2, 2)
+    return rearrange(x, "n (h y) (w x) c -> n h w (c y x)", y=2, x=2)
+
+
+def doubled(x: jax.Array, name: str) -> jax.Array:
+    """Twice the height and width, with half the channels."""
+    x = linear_conv(x, 2 * x.shape[3], 3, name)
+    return rearrange(x, "n h w (c y x) -> n (h y) (w x) c", y=2, x=2)
+
+
+def restormer_block(
+    x: jax.Array, train: bool, heads: int, expansion: float = EXPANSION, drop_rate: float = 0.0
+) -> jax.Array:
+    def parts(x: jax.Array, width: int, names: str, layer: str) -> list[jax.Array]:
+        # One layer for each part, because splitting a joint one's channels is slow on a CPU.
+        x = layer_norm(x, name=f"{layer}.norm", epsilon=1e-5)
+        mixed = (linear_conv(x, width, 1, f"{layer}.{name}") for name in names)
+        return [
+            linear_conv(y, width, 3, f"{layer}.{name}_spatial", groups=width)
+            for name, y in zip(names, mixed, strict=True)
+        ]
+
+    width = x.shape[3]
+    attended = _channel_attention(*parts(x, width, "qkv", "attn"), heads=heads)
+    x += drop_branch(linear_conv(attended, width, 1, "attn.out"), train, drop_rate)
+    gate, value = parts(x, max(int(width * expansion), 2), "gv", "ffn")
+    return x + drop_branch(linear_conv(gelu(gate) * value, width, 1, "ffn.out"), train, drop_rate)
+
+
+def _channel_attention(*query_key_value: jax.Array, heads: int) -> jax.Array:
+    """Channels attend to channels, by their cosine over all pixels."""
+    shape = query_key_value[0].shape
+    query, key, value = (x.reshape(len(x), -1, heads, shape[3] // heads) for x in query_key_value)
+    lengths = [jnp.sqrt(jnp.square(x.astype(jnp.float32)).sum(1) + 1e-12) for x in (query, key)]
+    products = jnp.einsum("nphi,nphj->nhij", query, key, preferred_element_type=jnp.float32)
+    cosines = products / (lengths[0][..., None] * lengths[1][..., None, :])
+    sharpness = table("attn.temperature", (heads, 1, 1), init=nn.initializers.ones)
+    weights = nn.softmax(cosines * sharpness).astype(value.dtype)
+    return jnp.einsum("nhij,nphj->nphi", weights, value).reshape(shape)

@@ -1,0 +1,116 @@
+"""RT-DETR's matching, denoising and loss. Boxes are centred, and run from 0 to 1.
+
+A class of -1 marks a padding box; those come last.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from gbgm_jax.models.boxes import from_centres, generalised_iou, iou, to_centres
+from gbgm_jax.models.detectors.rtdetr import Hints
+
+_CLASS_COST, _DISTANCE_WEIGHT, _OVERLAP_WEIGHT = 2, 5, 2
+_RELABELLED = 0.25
+_FORBIDDEN = 1e3
+
+
+def _box_losses(predicted: jax.Array, boxes: jax.Array) -> jax.Array:
+    overlaps = generalised_iou(from_centres(predicted), from_centres(boxes))
+    return _DISTANCE_WEIGHT * jnp.abs(predicted - boxes).sum(-1) + _OVERLAP_WEIGHT * (1 - overlaps)
+
+
+def match(
+    logits: jax.Array, predicted: jax.Array, boxes: jax.Array, classes: jax.Array
+) -> jax.Array:
+    """For one image: the box that each query is matched to at the least cost, or -1."""
+    chances = jax.nn.sigmoid(logits.T[classes])
+    present = 0.25 * (1 - chances) ** 2 * -jnp.log(chances + 1e-8)
+    absent = 0.75 * chances**2 * -jnp.log(1 - chances + 1e-8)
+    costs = _CLASS_COST * (present - absent) + _box_losses(predicted, boxes[:, None])
+    # The solver would never end on a NaN. It settles a padding box at once if it has a free column.
+    real = classes[:, None] >= 0
+    costs = jnp.where(real & jnp.isfinite(costs), costs, _FORBIDDEN)
+    spare = jnp.where(~real & jnp.eye(len(boxes), dtype=bool), 0, _FORBIDDEN)
+    rows, columns = optax.assignment.hungarian_algorithm(jnp.hstack([costs, spare]))
+    return jnp.full(len(logits), -1).at[columns].set(rows, mode="drop")
+
+
+def _query_losses(
+    logits: jax.Array, predicted: jax.Array, owners: jax.Array, boxes: jax.Array, classes: jax.Array
+) -> jax.Array:
+    """For one image, by query: varifocal loss (Zhang et al., arXiv 2008.13367) and box losses."""
+    matched, wanted = owners >= 0, boxes[owners]
+    chosen = jax.nn.one_hot(jnp.where(matched, classes[owners], -1), logits.shape[-1])
+    overlaps = iou(from_centres(predicted), from_centres(wanted))
+    targets = jax.lax.stop_gradient(overlaps)[..., None] * chosen
+    chances = jax.lax.stop_gradient(jax.nn.sigmoid(logits))
+    weights = targets + 0.75 * chances**2 * (1 - chosen)
+    by_class = (weights * optax.sigmoid_binary_cross_entropy(logits, targets)).sum(-1)
+    return by_class + jnp.where(matched, _box_losses(predicted, wanted), 0)
+
+
+def matched_loss(
+    outputs: Mapping[str, jax.Array], boxes: jax.Array, classes: jax.Array
+) -> jax.Array:
+    """Summed over images and stages, each of which is matched on its own."""
+
+    def one(logits: jax.Array, predicted: jax.Array, *truth: jax.Array) -> jax.Array:
+        owners = match(*jax.lax.stop_gradient((logits, predicted)), *truth)
+        return _query_losses(logits, predicted, owners, *truth)
+
+    every = jax.vmap(jax.vmap(one), (0, 0, None, None))
+    return every(outputs["stage_logits"], outputs["stage_boxes"], boxes, classes).sum()
+
+
+def draw_noise(key: jax.Array, slots: int, num_classes: int) -> dict[str, jax.Array]:
+    """For one image's hints. `classes` is -1 where a hint keeps its own."""
+    chance_key, class_key, shift_key = jax.random.split(key, 3)
+    relabelled = jax.random.bernoulli(chance_key, _RELABELLED, (slots,))
+    classes = jax.random.randint(class_key, (slots,), 0, num_classes)
+    return {
+        "classes": jnp.where(relabelled, classes, -1),
+        "shifts": jax.random.uniform(shift_key, (slots, 4), minval=-1, maxval=1),
+    }
+
+
+class Denoising(NamedTuple):
+    """Contrastive denoising (Zhang et al., arXiv 2203.03605), in a fixed number of slots.
+
+    A group has a near and a far copy of every box, padded to the batch's fullest image. The near
+    copy must find its box again, and the far one must report nothing.
+    """
+
+    sources: jax.Array  # For each slot: the box that it copies,
+    far: jax.Array
+    groups: jax.Array
+    group_count: jax.Array  # Slots of later groups are unused.
+
+    @classmethod
+    def plan(cls, slots: int, wanted: int, fullest: jax.Array) -> "Denoising":
+        """As many groups as `wanted` near copies allow, and at least one."""
+        size = jnp.maximum(fullest, 1)
+        copies, sources = jnp.divmod(jnp.arange(slots), size)
+        count = jnp.where(fullest > 0, jnp.maximum(wanted // size, 1), 0)
+        return cls(sources, copies % 2 == 1, copies // 2, count)
+
+    def hints(
+        self, noise: Mapping[str, jax.Array], boxes: jax.Array, classes: jax.Array, none: int
+    ) -> Hints:
+        boxes, classes = boxes[:, self.sources], classes[:, self.sources]
+        shifts = noise["shifts"] + jnp.sign(noise["shifts"]) * self.far[:, None]
+        corners = from_centres(boxes) + shifts * jnp.tile(boxes[..., 2:] / 2, 2)
+        noisy = jnp.where(noise["classes"] >= 0, noise["classes"], classes)
+        centred = to_centres(jnp.clip(corners, 0, 1))
+        return Hints(jnp.where(classes >= 0, noisy, none), centred, self.groups)
+
+    def loss(
+        self, outputs: Mapping[str, jax.Array], boxes: jax.Array, classes: jax.Array
+    ) -> jax.Array:
+        owners = jnp.where((classes[:, self.sources] >= 0) & ~self.far, self.sources, -1)
+        every = jax.vmap(jax.vmap(_query_losses), (0, 0, None, None, None))
+        losses = every(outputs["hint_logits"], outputs["hint_boxes"], owners, boxes, classes)
+        return losses.sum(where=self.groups < self.group_count) / jnp.maximum(self.group_count, 1)

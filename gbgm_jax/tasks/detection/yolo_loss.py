@@ -1,0 +1,58 @@
+"""YOLO12's loss, for one image. A class of -1 marks a padding box."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from gbgm_jax.models.boxes import complete_iou
+from gbgm_jax.models.detectors.yolo import BINS
+
+_TOP, _SCORE_POWER, _OVERLAP_POWER = 10, 0.5, 6
+_BOX_WEIGHT, _CLASS_WEIGHT, _BIN_WEIGHT = 7.5, 0.5, 1.5
+
+
+def assign(
+    logits: jax.Array, predicted: jax.Array, points: jax.Array, boxes: jax.Array, classes: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Task-aligned assignment (Feng et al., arXiv 2108.07755).
+
+    Each box takes the ten cells inside it that predict it best, and a cell that two boxes want goes
+    to the one that it overlaps more. Returns each cell's box and its target score, 0 for none.
+    """
+    inside = ((points > boxes[:, None, :2]) & (points < boxes[:, None, 2:])).all(-1)
+    inside &= classes[:, None] >= 0
+    overlaps = jnp.where(inside, jnp.maximum(complete_iou(predicted, boxes[:, None]), 0), 0)
+    alignment = jax.nn.sigmoid(logits.T[classes]) ** _SCORE_POWER * overlaps**_OVERLAP_POWER
+    best = jax.lax.top_k(jnp.where(inside, alignment, -1), min(_TOP, len(points)))[1]
+    rows = jnp.arange(len(boxes))[:, None]
+    wanted = jnp.zeros_like(inside).at[rows, best].set(True) & inside
+    owners = jnp.where(wanted, overlaps, -1).argmax(0)
+    won = wanted & (owners == rows)
+    alignment, overlaps = alignment * won, overlaps * won
+    # A box's best cell aims at the best overlap that any of its cells has.
+    shares = alignment / jnp.maximum(alignment.max(1, keepdims=True), 1e-30)
+    return owners, (shares * overlaps.max(1, keepdims=True)).sum(0)
+
+
+def yolo_loss(
+    outputs: Mapping[str, jax.Array],
+    points: jax.Array,
+    strides: jax.Array,
+    boxes: jax.Array,
+    classes: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The summed loss, and the sum of the target scores, by which it is to be divided."""
+    logits, predicted = outputs["logits"], outputs["boxes"]
+    owners, scores = assign(*jax.lax.stop_gradient((logits, predicted)), points, boxes, classes)
+    wanted = boxes[owners]
+    targets = scores[:, None] * jax.nn.one_hot(classes[owners], logits.shape[1])
+    by_class = optax.sigmoid_binary_cross_entropy(logits, targets).sum()
+    by_box = 1 - complete_iou(predicted, wanted)
+    # Distribution focal loss: the two bins around each distance share its weight.
+    reach = jnp.concatenate([points - wanted[:, :2], wanted[:, 2:] - points], -1) / strides
+    shares = 1 - jnp.abs(jnp.clip(reach, 0, BINS - 1.01)[..., None] - jnp.arange(BINS))
+    by_bin = optax.softmax_cross_entropy(outputs["bins"], jnp.maximum(shares, 0)).mean(-1)
+    placed = (scores * (_BOX_WEIGHT * by_box + _BIN_WEIGHT * by_bin)).sum()
+    return _CLASS_WEIGHT * by_class + placed, scores.sum()

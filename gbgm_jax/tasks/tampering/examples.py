@@ -1,0 +1,113 @@
+"""A page as the network's inputs, on the host: all changes to pixels come before compression."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from PIL import Image
+
+from gbgm_jax.augment.pipeline import Augmentation
+from gbgm_jax.data import Source, jpeg
+from gbgm_jax.data.loader import Batch, Examples, in_parallel
+from gbgm_jax.data.page_crops import random_crop, tiles, window
+from gbgm_jax.data.pages import Marks, guess_text
+from gbgm_jax.models.adcd import MOST_STEP
+from gbgm_jax.progress import progress_bar
+from gbgm_jax.streams import Stream
+from gbgm_jax.tasks.tampering.scores import GROUP
+
+
+def _maps(image: Image.Image, marks: Marks) -> np.ndarray:
+    """`[H, W, 3]` bytes: tampered, text, and on the page."""
+    text = guess_text(np.asarray(image.convert("L"))) if marks.text is None else marks.text
+    return np.stack([marks.tampered, text, np.ones_like(text)], -1, dtype=np.uint8)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PageExamples:
+    """The fields after `augmentation` are those of the config's `tampering` section."""
+
+    size: int
+    scale: tuple[float, float] | None
+    augmentation: Augmentation
+    misaligned: float
+    passes: tuple[int, int]
+    quality: tuple[int, int]
+    eval_size: int
+    eval_passes: int
+
+    def _qualities(self, rng: np.random.Generator, count: int) -> list[int]:
+        return list(rng.integers(*self.quality, size=count, endpoint=True))
+
+    @functools.cached_property
+    def _augment(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
+        def both(seed: jax.Array, image: jax.Array, maps: jax.Array) -> tuple[jax.Array, jax.Array]:
+            key = jax.random.key(seed)
+            return self.augmentation(key, image)[0], self.augmentation.follow(key, maps)
+
+        return jax.jit(both)
+
+    def for_training(self, source: Source) -> Examples:
+        def make(index: int, rng: np.random.Generator | None) -> Batch:
+            rng = rng or np.random.default_rng(index)
+            image, marks = source.read(index)
+            aligned = rng.random() >= self.misaligned
+            pixels, maps, aligned = random_crop(
+                image, _maps(image, marks), self.size, aligned, self.scale, rng
+            )
+            with jax.default_device(jax.local_devices(backend="cpu")[0]):
+                seed = np.int32(rng.integers(2**31))
+                pixels, moved = jax.device_get(self._augment(seed, pixels, maps))
+            # A flip keeps the grid. A warp does not, and it shows in the page's area.
+            aligned &= moved[..., 2].sum() == maps[..., 2].sum()
+            qualities = self._qualities(rng, int(rng.integers(*self.passes, endpoint=True)))
+            page = jpeg.compress(Image.fromarray(pixels), qualities)
+            return page._asdict() | {"maps": moved, "aligned": np.bool_(aligned)}
+
+        return Examples(len(source), make, random=True)
+
+    def for_scoring(self, source: Source, workers: int | None) -> Examples:
+        """One example for each tile, so every page is read once beforehand for its size."""
+
+        def outline(index: int) -> tuple[int, int, str]:
+            image, marks = source.read(index)
+            return image.height, image.width, marks.group
+
+        outlines = in_parallel(outline, range(len(source)), workers)
+        bar = progress_bar("reading pages", iterable=outlines, total=len(source), leave=False)
+        heights, widths, groups = zip(*bar, strict=True)
+        side, columns = self.eval_size, set(groups)
+        places = [
+            (index, tile)
+            for index, size in enumerate(zip(heights, widths, strict=True))
+            for tile in tiles(*size, side)
+        ]
+
+        @functools.lru_cache(maxsize=4)
+        def whole(index: int) -> tuple[jpeg.Compressed, np.ndarray]:
+            image, marks = source.read(index)
+            if not self.eval_passes:
+                return jpeg.as_stored(image, marks.content, MOST_STEP), _maps(image, marks)
+            qualities = self._qualities(Stream.SCORING_MASKS.generator(0, index), self.eval_passes)
+            return jpeg.compress(image, qualities), _maps(image, marks)
+
+        def make(place: int, rng: np.random.Generator | None) -> Batch:
+            index, tile = places[place]
+            page, maps = whole(index)
+            return {
+                "grey": window(page.grey, tile.top, tile.left, side, 255),
+                "coefficients": window(page.coefficients, tile.top, tile.left, side),
+                "table": page.table,
+                "maps": window(maps, tile.top, tile.left, side),
+                "own": np.int32([tile.rows, tile.cols]),
+                "corner": np.int32([tile.top, tile.left]),
+                "page": np.int32(index),
+                **{GROUP + group: np.bool_(group == groups[index]) for group in columns},
+            }
+
+        def counts_only(statistics: Batch) -> Batch:
+            return {key: value for key, value in statistics.items() if key != "suspected"}
+
+        return Examples(len(places), make, finish=counts_only)

@@ -1,0 +1,32 @@
+"""Precision, recall and F1 by DocTamper's rule."""
+
+import numpy as np
+
+from gbgm_jax.data.loader import Batch
+
+GROUP = "in_"  # The start of the name of a column that marks one test set's tiles.
+
+
+def by_page(statistics: Batch) -> Batch:
+    """Adds up each page's tiles, and gives its `precision` and `recall`; 0/0 counts as 1."""
+    keys = [key for key in statistics if key in ("hits", "alarms", "true") or key.startswith(GROUP)]
+    pages = {key: np.bincount(statistics["page"], statistics[key]).astype(int) for key in keys}
+    for name, whole in (("precision", pages["alarms"]), ("recall", pages["true"])):
+        pages[name] = np.where(whole > 0, pages["hits"] / np.maximum(whole, 1), 1.0)
+    return pages
+
+
+def summarise(statistics: Batch) -> dict[str, float]:
+    """In each test set, F1 comes from the means over pages. The sets then count equally."""
+    pages, sets = by_page(statistics), {}
+    for key in sorted(key for key in pages if key.startswith(GROUP)):
+        precision, recall = (pages[name][pages[key] > 0].mean() for name in ("precision", "recall"))
+        f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+        sets[key.removeprefix(GROUP)] = {"f1": f1, "precision": precision, "recall": recall}
+    names = ("f1", "precision", "recall")
+    scores = {name: float(np.mean([one[name] for one in sets.values()])) for name in names}
+    if len(sets) > 1:
+        scores |= {f"{name}_{key}": float(one[name]) for key, one in sets.items() for name in names}
+    if not statistics["finite"].all():
+        scores = dict.fromkeys(scores, np.nan)
+    return scores | {"count": len(pages["true"])}

@@ -1,0 +1,173 @@
+import csv
+import json
+
+import chex
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+from gbgm_jax import masks, models
+from gbgm_jax.augment.geometry import move_boxes
+from gbgm_jax.cli import main
+from gbgm_jax.data.coco import read_coco
+from gbgm_jax.data.loader import stack
+from gbgm_jax.errors import InputError
+from gbgm_jax.train import train
+from gbgm_jax.train.step import training_inputs
+from tests.helpers import KEY, log_rows, saved_state, small_config, small_trainer, write_coco
+
+BOX = (24, 12, 60, 40)
+DETECTING = {
+    "task": "detection",
+    "data.image_size": 32,
+    "augment.crop": "scaled",
+    "augment.scale": (0.8, 1.2),
+    "model.name": "cifar_resnet8",
+    "detection.max_boxes": 2,
+    "detection.max_detections": 5,
+    "train.batch_size": 4,
+    "train.steps": 2,
+}
+
+
+@pytest.fixture(scope="module")
+def boxed(tmp_path_factory):
+    """Wide images with one white box. The last image lists it three times."""
+    root, image = tmp_path_factory.mktemp("boxed"), Image.new("RGB", (96, 64))
+    image.paste("white", BOX)
+    rows = {f"{index}": [(*BOX, 1)] * (3 if index == 3 else 1) for index in range(4)}
+    for split in ("train", "val"):
+        write_coco(root / split / "boxes.json", rows, ["=none", "white"], image.size)
+        for name in rows:
+            image.save(root / split / f"{name}.jpg", quality=100)
+    return root
+
+
+def first_inputs(source, options, count=16):
+    trainer, rows = small_trainer(source, DETECTING | options), np.arange(count)
+    batch = stack([trainer.train_examples.make_at(0, 0, row) for row in rows])
+    return jax.device_get(
+        jax.jit(training_inputs, static_argnums=0)(trainer.task, 0, 0, batch, rows, 1)
+    )
+
+
+def test_yolo12_n_has_its_parameters():
+    shapes = jax.eval_shape(
+        models.create_detector("yolo12n", 80).init, KEY, np.zeros((1, 64, 64, 3), np.float32)
+    )
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) == 2_602_272
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"data.resize": "squash", "augment.scale": (0.5, 2)},
+        {"augment.crop": "pad", "augment.padding": 6, "augment.padding_mode": "zeros"},
+        {"augment.crop": "none", "augment.rotation": 30},
+    ],
+)
+def test_geometry_moves_the_boxes_with_the_pixels(boxed, options):
+    inputs = first_inputs(boxed, options | {"data.image_size": 96, "mask.name": "none"})
+    assert len(np.unique(inputs["boxes"][:, 0], axis=0)) > 8
+    for image, boxes in zip(inputs["unmasked"], inputs["boxes"], strict=True):
+        np.testing.assert_allclose(
+            boxes[0], Image.fromarray(image[..., 2] > 140).getbbox(), atol=1.5
+        )
+
+
+def test_autoaugment_moves_boxes_as_it_moves_a_map(boxed):
+    augmentation = small_trainer(boxed, DETECTING | {"augment.policy": "cifar10"}).task.augmentation
+    plane = np.zeros((64, 64, 1), np.uint8)
+    plane[24:40, 20:36] = 1
+
+    def both(key):
+        boxes = np.float32([[20, 24, 36, 40]])
+        for matrix in augmentation.matrices(key, 64, 64):
+            boxes = move_boxes(boxes, matrix, 64, 64)
+        return augmentation.follow(key, plane)[..., 0], boxes[0]
+
+    planes, boxes = jax.device_get(jax.jit(jax.vmap(both))(jax.random.split(KEY, 64)))
+    assert len(np.unique(boxes, axis=0)) > 8
+    np.testing.assert_allclose(boxes, [Image.fromarray(p).getbbox() for p in planes], atol=2)
+
+
+def test_gbgm_spares_the_letterbox_and_a_covered_box_stays(boxed):
+    options = {"augment.crop": "none", "mask.prob": 1, "mask.gbgm.ratio": 1}
+    inputs = first_inputs(boxed, options, count=2)
+    assert not inputs["valid"][:, 21:].any() and not inputs["image"][:, :20].any()
+    assert inputs["masked_fraction"].max() <= 21 / 32
+    assert inputs["classes"].tolist() == [[1, -1]] * 2
+
+
+@pytest.mark.parametrize("detector", ["yolo12", "rtdetr"])
+def test_the_wrapped_step_has_no_host_callback(boxed, detector):
+    options = {
+        "detection.detector": detector,
+        "detection.decoder_depth": 1,
+        "train.dtype": "bfloat16",
+    }
+    trainer = small_trainer(boxed, DETECTING | options | {"model.maskanynet.enabled": True})
+    batch = stack([trainer.train_examples.make(0, None)] * 4)
+    trace = jax.make_jaxpr(trainer.step, axis_env=[("devices", 2)])
+    program = str(trace(trainer.abstract_state(), batch, np.arange(4)))
+    assert "callback" not in program and ("while" in program) == (detector == "rtdetr")
+
+
+@pytest.mark.parametrize("name", masks.MASKS)
+def test_every_mask_applies(boxed, name):
+    trainer = small_trainer(boxed, DETECTING | {"mask.name": name, "detection.mosaic": 1})
+    inputs = jax.eval_shape(
+        trainer.task.augment, KEY, KEY, trainer.train_examples.make_at(0, 0, 0), 1.0
+    )
+    assert inputs["image"].shape == (32, 32, 3)
+
+
+def test_a_backbone_with_one_stride_is_refused():
+    with pytest.raises(InputError, match="three strides"):
+        models.create_detector("vit_tiny_patch4_32", 3)
+
+
+@pytest.fixture(scope="module")
+def run(boxed, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("detector")
+    train(small_config(boxed, DETECTING), workdir)
+    return workdir
+
+
+def test_boxes_past_the_limit_are_reported_and_still_scored(run, boxed, tmp_path, capsys):
+    assert [row["train/dropped_boxes"] for row in log_rows(run)] == [0.25, 0.25]
+    small_trainer(boxed, DETECTING)
+    assert "1 boxes past detection.max_boxes" in capsys.readouterr().err
+    assert main(["eval", f"--workdir={run}", f"--out={tmp_path}"]) == 0
+    _, unused, white = csv.reader((tmp_path / "per_class.csv").read_text().splitlines())
+    assert (unused, white[:2]) == (["'=none", "0", "", "", "", ""], ["white", "6"])
+    metrics = json.loads((tmp_path / "metrics.json").read_text())["metrics"]
+    assert metrics == json.loads((run / "result.json").read_text())["metrics"]
+
+
+def test_predict_writes_a_coco_file_in_the_images_coordinates(run, boxed, tmp_path, capsys):
+    flags = [f"--workdir={run}", f"--out={tmp_path}", "--config.detection.min_score=0"]
+    assert main(["predict", *flags, str(boxed / "val")]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 1 + 4 * 5
+    source, names = read_coco(tmp_path / "detections.json", tmp_path)
+    boxes = source.annotations[0].objects.boxes
+    assert names == ["=none", "white"] and source.read(0)[0].size == (96, 64)
+    assert (boxes <= (96.01, 64.01) * 2).all() and boxes.max() > 32
+    assert len(list((tmp_path / "pictures").iterdir())) == 4
+
+
+def test_an_export_loads_whole_or_with_a_new_head(run, tmp_path):
+    assert main(["export", f"--workdir={run}", f"--out={tmp_path}"]) == 0
+    trained = saved_state(run)["variables"]
+    chex.assert_trees_all_equal(models.pretrained(tmp_path)[1], trained)
+    layers = models.pretrained(tmp_path, num_classes=70)[1]["params"]["yolo12"]
+    chex.assert_trees_all_equal(layers["sides.0.out"], trained["params"]["yolo12"]["sides.0.out"])
+    assert layers["head.0.out"]["kernel"].shape == (1, 1, 70, 70)
+
+
+def test_check_and_preview(run, tmp_path, capsys):
+    assert main(["check", "--config=quickstart:detection", "--config.data.train_limit=20"]) == 0
+    assert "10 classes; 20 training images" in capsys.readouterr().out
+    flags = [f"--workdir={run}", f"--out={tmp_path}/boxes.png", "--methods=cutout", "--count=2"]
+    assert main(["preview", *flags]) == 0
