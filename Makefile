@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 PARITY_VENV ?= .venv-parity
+WHEEL_PYTHON ?= python3.12
+WHEEL_VENV ?= .venv-wheel
 BIN := $(VENV)/bin
+QUICK_TESTS := $(addprefix tests/,augment data masks tasks train/test_step.py test_stored_formats.py)
 
-.PHONY: demo test parity benchmark lint requirements
+.PHONY: demo test wheel parity benchmark lint requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/python main.py --config=configs/quickstart.py
@@ -11,6 +14,15 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest -q -n 2
+
+# The wheel under the other supported Python, and so a newer JAX: its command, the notebooks, and
+# the tests that are quick.
+wheel: $(WHEEL_VENV)/.installed
+	$(WHEEL_VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	$(WHEEL_VENV)/bin/python -m pip install --quiet --no-deps --force-reinstall --no-index \
+		--find-links dist gbgm-jax
+	$(WHEEL_VENV)/bin/python -m pytest -q -n 2 installed
+	$(WHEEL_VENV)/bin/python -m pytest -q -n 2 $(QUICK_TESTS)
 
 # PyTorch gets an environment of its own, so that nothing else can come to depend on it.
 parity: $(PARITY_VENV)/.installed
@@ -30,6 +42,11 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps -e .
 	touch $@
 
+$(WHEEL_VENV)/.installed: requirements.txt
+	$(WHEEL_PYTHON) -m venv $(WHEEL_VENV)
+	$(WHEEL_VENV)/bin/python -m pip install --quiet -r requirements.txt
+	touch $@
+
 $(PARITY_VENV)/.installed: requirements.txt parity/requirements.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv $(PARITY_VENV)
 	$(PARITY_VENV)/bin/python -m pip install --quiet $(addprefix -r ,$^)
@@ -37,5 +54,6 @@ $(PARITY_VENV)/.installed: requirements.txt parity/requirements.txt benchmarks/r
 
 # Needs uv. The pins hold for every supported Python and platform.
 requirements:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
-		--no-annotate --custom-compile-command "make requirements" --quiet -o requirements.txt
+	uv pip compile pyproject.toml --extra dev --extra tampering --extra notebooks \
+		--universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make requirements" --quiet -o requirements.txt

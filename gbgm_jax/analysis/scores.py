@@ -42,7 +42,7 @@ def write_report(
         columns = {"class": class_names, "pixels": true, "correct": correct, "iou": iou}
         _write_columns(folder / "per_class.csv", columns)
     elif task == "detection":
-        columns = {"class": class_names} | class_scores(statistics, len(class_names))
+        columns = {"class": class_names, **class_scores(statistics, len(class_names))}
         _write_columns(folder / "per_class.csv", columns)
     else:
         columns = by_page(statistics) if task == "tampering" else statistics

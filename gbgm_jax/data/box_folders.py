@@ -1,7 +1,7 @@
 """Detection data in folders: COCO, VOC or YOLO labels, told apart by their files."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -82,9 +82,9 @@ def _source(root: Path, pairs: Pairs, annotations: list[Annotation]) -> BoxSourc
     return BoxSource(names, lambda index: (paths[index], paths[index]), annotations)
 
 
-def _label_files(pairs: Pairs) -> Sequence[Path | None]:
+def _label_files(pairs: Pairs) -> Iterable[Path | None]:
     files = [file for _, file in pairs]
-    return progress_bar("reading labels", iterable=files, leave=False)  # type: ignore[return-value]
+    return progress_bar("reading labels", iterable=files, leave=False)
 
 
 def _from_xml(root: Path, splits: Mapping[str, Pairs]) -> Listed:

@@ -3,6 +3,7 @@
 import functools
 import io
 import string
+from typing import SupportsInt
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -46,10 +47,12 @@ def _typed(rng: np.random.Generator, paper: np.ndarray, size: int) -> np.ndarray
     return np.clip(paper * (1 - 0.85 * ink / 255), 0, 255).astype(np.uint8)
 
 
-def _saved(pixels: np.ndarray, quality: int, offset: tuple[int, ...] = (0, 0)) -> np.ndarray:
+def _saved(
+    pixels: np.ndarray, quality: SupportsInt, offset: tuple[int, ...] = (0, 0)
+) -> np.ndarray:
     """After JPEG compression, on a grid that is moved by `offset`."""
     content = encode(Image.fromarray(np.roll(pixels, offset, (0, 1))), quality)
-    return np.roll(Image.open(io.BytesIO(content)), np.negative(offset), (0, 1))
+    return np.roll(np.asarray(Image.open(io.BytesIO(content))), [-by for by in offset], (0, 1))
 
 
 def _page(split: int, index: int) -> PageFiles:

@@ -4,13 +4,16 @@ import importlib
 import io
 import tempfile
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsInt
 
 import numpy as np
 from einops import rearrange
 from PIL import Image
 
+from gbgm_jax.data.images import orientation
 from gbgm_jax.errors import InputError
+
+_MOST_MARKERS = 50  # Of metadata; jpeglib fails past this.
 
 
 class Compressed(NamedTuple):
@@ -28,7 +31,7 @@ def optional_module(name: str) -> Any:
         ) from error
 
 
-def encode(image: Image.Image, quality: int) -> bytes:
+def encode(image: Image.Image, quality: SupportsInt) -> bytes:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=int(quality), comment=b"")
     return file.getvalue()
@@ -50,9 +53,11 @@ def as_stored(image: Image.Image, content: bytes, most_step: int) -> Compressed:
     """
     if content.startswith(b"\xff\xd8"):
         stored: Any = Image.open(io.BytesIO(content), formats=["JPEG"])
-        luminance = stored.mode == "L" or (stored.mode == "RGB" and "jfif" in stored.info)
-        upright = stored.getexif().get(0x0112, 1) == 1
-        if luminance and upright and max(stored.quantization[stored.layer[0][3]]) <= most_step:
+        channel, _, _, table = stored.layer[0]
+        luminance = stored.mode in ("L", "RGB") and channel != ord("R")
+        upright = orientation(io.BytesIO(content)) == 1
+        readable = len(stored.applist) < _MOST_MARKERS
+        if luminance and upright and readable and max(stored.quantization[table]) <= most_step:
             return Compressed(np.asarray(image.convert("L")), *_read(content))
     return compress(image, [100])
 

@@ -46,7 +46,7 @@ def find_voc(root: Path) -> dict[str, Pairs]:
         paths = (year / "ImageSets" / "Main" / f"{name}.txt" for year in years)
         return [path for path in paths if path.is_file()]
 
-    labelled = [path for path in lists("test") if all(xml.is_file() for _, xml in _listed(path))]
+    labelled = [path for path in lists("test") if any(xml.is_file() for _, xml in _listed(path))]
     if labelled and lists("trainval"):
         chosen = {"train": lists("trainval"), "test": labelled[:1]}
     else:

@@ -62,7 +62,7 @@ class ADCDNet(Network):
 
         def with_coordinates(x: jax.Array) -> Features:
             # The last channel is always zero; the reference keeps it for DocRes's weights.
-            return Features(_joined(x, _coordinates(x) * np.float32([1, 1, 0])))
+            return Features(_joined(x, _coordinates(x) * [1, 1, 0]))
 
         features, levels = with_coordinates(images), []
         features = replace(features, reuse=None if reuse is None else with_coordinates(reuse))

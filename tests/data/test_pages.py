@@ -99,10 +99,12 @@ def turned():
         (saved(PAGE, "JPEG", quality=90, progressive=True), True),
         (saved(PAGE, "JPEG", quality=20), False),
         (saved(PAGE.convert("CMYK"), "JPEG", quality=90), False),
+        (saved(PAGE, "JPEG", quality=90, keep_rgb=True), False),
+        (saved(PAGE, "JPEG", quality=90, extra=b"\xff\xe5\x00\x04ab" * 60), False),
         (turned(), False),
         (saved(PAGE), False),
     ],
-    ids=["plain", "progressive", "coarse", "cmyk", "turned", "png"],
+    ids=["plain", "progressive", "coarse", "cmyk", "rgb", "markers", "turned", "png"],
 )
 def test_a_pages_own_coefficients_are_used_only_where_they_fit(content, own):
     assert jpeg.as_stored(PAGE, content, 63).table.max() == (24 if own else 1)

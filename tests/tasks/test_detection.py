@@ -82,7 +82,7 @@ def test_autoaugment_moves_boxes_as_it_moves_a_map(boxed):
     plane[24:40, 20:36] = 1
 
     def both(key):
-        boxes = np.float32([[20, 24, 36, 40]])
+        boxes = jax.numpy.array([[20.0, 24, 36, 40]])
         for matrix in augmentation.matrices(key, 64, 64):
             boxes = move_boxes(boxes, matrix, 64, 64)
         return augmentation.follow(key, plane)[..., 0], boxes[0]
@@ -148,7 +148,7 @@ def test_boxes_past_the_limit_are_reported_and_still_scored(run, boxed, tmp_path
 
 def test_predict_writes_a_coco_file_in_the_images_coordinates(run, boxed, tmp_path, capsys):
     flags = [f"--workdir={run}", f"--out={tmp_path}", "--config.detection.min_score=0"]
-    assert main(["predict", *flags, str(boxed / "val")]) == 0
+    assert main(["predict", *flags, "--config.detection.nms_iou=1", str(boxed / "val")]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 1 + 4 * 5
     source, names = read_coco(tmp_path / "detections.json", tmp_path)
     boxes = source.annotations[0].objects.boxes

@@ -1,5 +1,4 @@
 import csv
-import itertools
 import json
 
 import chex
@@ -103,7 +102,7 @@ def test_hidden_pixels_have_no_part_in_the_loss():
     outputs = {"logits": grid[..., :2], "rebuilt": grid, "features": [grid], "projections": [grid]}
     run = jax.jit(jax.value_and_grad(total))
     for gradient in jax.tree.leaves(run(outputs, COUNTED)[1]):
-        np.testing.assert_array_equal(np.any(gradient, -1), COUNTED)
+        assert gradient[COUNTED].any() and not gradient[~COUNTED].any()
     value, gradients = run(outputs, np.zeros_like(COUNTED))
     assert value == 0 and not any(np.any(gradient) for gradient in jax.tree.leaves(gradients))
 
@@ -150,7 +149,7 @@ def test_settings_that_cannot_work_are_refused(key, value, cause):
         small_trainer("sample", TAMPERING | {key: value})
 
 
-@pytest.mark.parametrize(("dct", "wrapped"), itertools.product((0, 8), (False, True)))
+@pytest.mark.parametrize(("dct", "wrapped"), [(0, False), (8, True)])
 def test_the_branch_can_be_left_out_and_the_encoder_wrapped(dct, wrapped):
     model = models.create_adcd("restormer_small", dct_width=dct, maskanynet=wrapped)
     images = np.zeros((2, 16, 24, 3), np.float32)

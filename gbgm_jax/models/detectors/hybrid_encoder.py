@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.nn.initializers import Initializer
+from jax.typing import ArrayLike
 
 from gbgm_jax.models.detectors.detector import joined
 from gbgm_jax.models.layers import FAN_IN_INIT, batch_norm, conv, dense, gelu, layer_norm
@@ -15,8 +17,10 @@ _HIDDEN = 1024
 _XAVIER = nn.initializers.xavier_uniform()
 
 
-def linear(x: jax.Array, width: int, name: str, **options: object) -> jax.Array:
-    return dense(x, width, name=name, **{"init": _XAVIER} | options)  # type: ignore[arg-type]
+def linear(
+    x: jax.Array, width: int, name: str, init: Initializer = _XAVIER, start: ArrayLike = 0.0
+) -> jax.Array:
+    return dense(x, width, name=name, init=init, start=start)
 
 
 def norm(x: jax.Array, name: str) -> jax.Array:

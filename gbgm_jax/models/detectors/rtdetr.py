@@ -80,7 +80,7 @@ class _Layers(nn.Module):
             count = len(hints.groups)
             x = jnp.concatenate([embed(hints.classes), x], 1)
             centred = jnp.concatenate([nn.sigmoid(_logit(hints.centred)), centred], 1)
-            ordinary = np.arange(x.shape[1]) >= count
+            ordinary = jnp.arange(x.shape[1]) >= count
             groups = jnp.pad(hints.groups, (0, x.shape[1] - count), constant_values=-1)
             visible = ordinary | (groups[:, None] == groups)
         elif self.is_initializing():
@@ -147,5 +147,5 @@ def _anchors(grids: Sequence[jax.Array]) -> tuple[np.ndarray, np.ndarray]:
     boxes = np.vstack(
         [np.hstack([c, np.full_like(c, _ANCHOR_SIDE * 2**i)]) for i, c in enumerate(centres)]
     ).astype(np.float32)
-    usable = ((boxes > _ANCHOR_MARGIN) & (boxes < 1 - _ANCHOR_MARGIN)).all(-1, keepdims=True)
+    usable = np.minimum(boxes, 1 - boxes).min(-1, keepdims=True) > _ANCHOR_MARGIN
     return np.where(usable, np.log(boxes / (1 - boxes)), 1e4).astype(np.float32), usable

@@ -101,8 +101,8 @@ class PageExamples:
                 "coefficients": window(page.coefficients, tile.top, tile.left, side),
                 "table": page.table,
                 "maps": window(maps, tile.top, tile.left, side),
-                "own": np.int32([tile.rows, tile.cols]),
-                "corner": np.int32([tile.top, tile.left]),
+                "own": np.array([tile.rows, tile.cols], np.int32),
+                "corner": np.array([tile.top, tile.left], np.int32),
                 "page": np.int32(index),
                 **{GROUP + group: np.bool_(group == groups[index]) for group in columns},
             }
