@@ -55,7 +55,7 @@ TASKS: dict[str, dict[str, object]] = {
         "tampering.dct_width": 64,
         "tampering.misaligned": 0.1,
         "tampering.passes": (1, 1),
-        "tampering.quality": (93, 98),
+        "tampering.quality": (93, 100),
         "tampering.eval_size": 128,
         "train.epochs": 1,
         "train.batch_size": 8,

@@ -1,7 +1,7 @@
 """A detector's boxes, as pictures and as a COCO file."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,10 @@ def with_boxes(
     for box, number, caption in list(zip(zoom * boxes, classes, captions, strict=True))[::-1]:
         colour = tuple(PALETTE[number % 255].tolist())
         draw.rectangle(box.tolist(), outline=colour, width=line)
-        corner = (box[0] + line, box[1] + line)
-        draw.text(corner, caption, "black", font, stroke_width=line, stroke_fill=colour)
+        corner = (box[0] + line, max(box[1] - 9 * line, 0))  # Above the box, if there is room.
+        pale = tuple((channel + 255) // 2 for channel in colour)
+        draw.rectangle(draw.textbbox(corner, caption, font, stroke_width=line), pale)
+        draw.text(corner, caption, "black", font)
     return picture
 
 
@@ -39,12 +41,13 @@ def write_detections(
     source: Source,
     statistics: Iterable[Batch],
     min_score: float,
-) -> Iterator[tuple[object, ...]]:
-    """Draws each image, and yields a row for each box. The COCO file is written at the end."""
+) -> list[tuple[object, ...]]:
+    """Draws each image, writes the COCO file, and returns a row for each box."""
     claim_folder(folder, "predict", (_FILE, _PICTURES))
     paths = [source.name(index) for index in range(len(source))]
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
+    lines: list[tuple[object, ...]] = []
     for index, (stem, row) in enumerate(zip(output_stems(paths), statistics, strict=False)):
         image, sure = source.read(index)[0], row["scores"] > min_score
         boxes, classes, scores = (row[key][sure] for key in ("boxes", "classes", "scores"))
@@ -59,7 +62,8 @@ def write_detections(
             entry = {"id": len(annotations) + 1, "image_id": index + 1, "category_id": number + 1}
             sizes = {"bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "iscrowd": 0}
             annotations.append(entry | sizes | {"score": round(score, 6)})
-            yield paths[index], class_names[number], f"{score:.6f}", *bbox
+            lines.append((paths[index], class_names[number], f"{score:.6f}", *bbox))
     categories = [{"id": number + 1, "name": name} for number, name in enumerate(class_names)]
     content = {"images": images, "annotations": annotations, "categories": categories}
     write_json(folder / _FILE, content)
+    return lines

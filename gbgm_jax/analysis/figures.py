@@ -58,13 +58,14 @@ def _strip(
     """One image's pictures, side by side: in a column they would be too tall to take in."""
     lines = -(-len(rows) // _STRIP_LENGTH)
     columns = -(-len(rows) // lines)
-    size = (_CELL_INCHES * columns, (_CELL_INCHES + 0.3) * lines)
-    figure = Figure(size, dpi=150, layout="constrained")
+    size = (_CELL_INCHES * columns, (_CELL_INCHES + 0.36) * lines)
+    figure = Figure(size, dpi=150)
+    figure.subplots_adjust(0.003, 0.01, 0.997, 1 - 0.36 / size[1], wspace=0.03, hspace=0.25)
     for place, (label, [picture]) in enumerate(rows.items(), start=1):
         axis = figure.add_subplot(lines, columns, place)
         _show(axis, picture)
         title = "\n".join([label, *map(_shortened, captions.get(label, ()))])
-        axis.set_title(title, fontsize=8, parse_math=False)
+        axis.set_title(title, fontsize=8, pad=3, parse_math=False)
         axis.set_axis_off()
     return figure
 
