@@ -38,8 +38,8 @@ def test_help_is_short_and_loads_no_heavy_library(run):
 
 
 def test_train_preview_and_predict(run, tmp_path):
-    run("gbgm", "--config=quickstart", "--config.train.steps=100")
+    run("gbgm", "--config=quickstart", "--config.train.steps=400")
     result = json.loads((tmp_path / "runs/quickstart/result.json").read_text())
-    assert result["metrics"]["top1"] > 0.5
+    assert result["metrics"]["top1"] > 0.75
     picture = run("gbgm", "preview", "--workdir=runs/quickstart", "--methods=gbgm").strip()
     assert len(run("gbgm", "predict", "--workdir=runs/quickstart", picture).splitlines()) == 2
