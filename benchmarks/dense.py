@@ -22,7 +22,7 @@ def _with_masks(setting: Setting, side: int) -> str:
 
 
 def dense_steps(setting: Setting) -> Iterator[Work]:
-    dtypes = DTYPES[1:] if setting.accelerated or setting.small else DTYPES
+    dtypes = DTYPES[-1:] if setting.accelerated or setting.small else DTYPES
 
     def work(name: str, recipe: str, source: str, model: Any, **batch: torch.Tensor) -> Work:
         count, _, side, _ = batch["pixel_values"].shape

@@ -21,7 +21,11 @@ from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.trainer import Trainer
 
 SWIN = "swin_tiny_patch4_window7_224"
-DTYPES = ("float32", "bfloat16")
+# Without the instructions, bfloat16 is no side's best, and takes PyTorch a minute a step.
+_EMULATED = TORCH_DEVICE.type == "cpu" and not any(
+    present for name, present in torch.cpu.get_capabilities().items() if "bf16" in name
+)
+DTYPES = ("float32",) if _EMULATED else ("float32", "bfloat16")
 _CPU_TARGETS = {
     "vit_base_patch16_224": 2,
     SWIN: 2,

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
+from gbgm_jax.models.products import flat_product
+
 Padding = str | Sequence[tuple[int, int]]
 
 _NARROW = 64  # Channels.
@@ -35,6 +37,8 @@ def convolve(
     if isinstance(padding, str):
         reach = dilation * (size - 1) + 1
         padding = jax.lax.padtype_to_pads(x.shape[1:3], (reach, reach), strides, padding)
+    if depthwise and stride == 1:
+        return _depthwise(x, kernel, dilation, tuple(padding))
     form = _sum_of_shifts if depthwise else _product_of_patches
     return form(x, kernel, stride, dilation, tuple(padding))
 
@@ -43,7 +47,7 @@ def _product_of_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
     size = len(kernel)
     whole = x[:, : x.shape[1] // size * size, : x.shape[2] // size * size]
     tiles = rearrange(whole, "n (h y) (w x) c -> n h w (y x c)", y=size, x=size)
-    return tiles @ kernel.reshape(-1, kernel.shape[-1])
+    return flat_product(tiles, kernel)
 
 
 def _shifts(x: jax.Array, size: int, stride: int, dilation: int, padding: Any) -> list[jax.Array]:
@@ -69,10 +73,31 @@ def _sum_of_shifts(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array
     return functools.reduce(jnp.add, products).astype(x.dtype)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def _depthwise(x: jax.Array, kernel: jax.Array, dilation: int, padding: Any) -> jax.Array:
+    return _sum_of_shifts(x, kernel, 1, dilation, padding)
+
+
+@_depthwise.defjvp
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _depthwise_tangent(dilation: int, padding: Any, primals: Any, tangents: Any) -> Any:
+    """Transposed twice, so that gradients shift the cotangent and keep no shifts of the input."""
+    output, reach = _depthwise(*primals, dilation, padding), dilation * (len(primals[1]) - 1)
+    rest = tuple((reach - before, reach - after) for before, after in padding)
+
+    def scattered(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        def adjoint(y: jax.Array) -> jax.Array:
+            return _sum_of_shifts(y, kernel[::-1, ::-1], 1, dilation, rest)
+
+        return jax.linear_transpose(adjoint, output)(x)[0]
+
+    return output, jax.jvp(scattered, primals, tangents)[1]
+
+
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def _product_of_patches(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array:
     patches = jnp.concatenate(_shifts(x, len(kernel), *geometry), axis=-1)
-    return patches @ kernel.reshape(-1, kernel.shape[-1])
+    return flat_product(patches, kernel)
 
 
 def _same_size(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:

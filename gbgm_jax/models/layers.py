@@ -13,7 +13,7 @@ from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike
 
 from gbgm_jax.models.convolution import convolve
-from gbgm_jax.models.products import bfloat16_product
+from gbgm_jax.models.products import bfloat16_product, flat_product
 
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
 
@@ -84,7 +84,7 @@ def dense(
     layer = partial(nn.Dense, width, use_bias=bias, kernel_init=init, bias_init=constant, name=name)
     if x.dtype == jnp.bfloat16 and jax.default_backend() == "cpu":
         return layer(dot_general=bfloat16_product)(x).astype(x.dtype)
-    return layer(dtype=x.dtype)(x)
+    return layer(dtype=x.dtype, dot_general=flat_product)(x)
 
 
 def gelu(x: jax.Array) -> jax.Array:

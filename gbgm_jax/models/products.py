@@ -1,10 +1,19 @@
-"""Matrix products, in the form that reaches a CPU's bfloat16 instructions."""
+"""Matrix products, in the forms that are fast on a CPU."""
 
 import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+
+def flat_product(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    """Along the last axis of `x`, as two matrices. Stands in for a dense layer's `dot_general`.
+
+    With more axes, XLA transposes a whole grid for the kernel's gradient.
+    """
+    width = kernel.shape[-1]
+    return (x.reshape(-1, x.shape[-1]) @ kernel.reshape(-1, width)).reshape(*x.shape[:-1], width)
 
 
 def bfloat16_product(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:

@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from einops import rearrange
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
@@ -71,10 +72,13 @@ def restormer_block(
 def _channel_attention(*query_key_value: jax.Array, heads: int) -> jax.Array:
     """Channels attend to channels, by their cosine over all pixels."""
     shape = query_key_value[0].shape
-    query, key, value = (x.reshape(len(x), -1, heads, shape[3] // heads) for x in query_key_value)
+    query, key, value = (x.reshape(len(x), -1, shape[3]) for x in query_key_value)
     lengths = [jnp.sqrt(jnp.square(x.astype(jnp.float32)).sum(1) + 1e-12) for x in (query, key)]
-    products = jnp.einsum("nphi,nphj->nhij", query, key, preferred_element_type=jnp.float32)
-    cosines = products / (lengths[0][..., None] * lengths[1][..., None, :])
-    sharpness = table("attn.temperature", (heads, 1, 1), init=nn.initializers.ones)
-    weights = nn.softmax(cosines * sharpness).astype(value.dtype)
-    return jnp.einsum("nhij,nphj->nphi", weights, value).reshape(shape)
+    # All pairs of channels, with those of different heads left out: splitting the heads would
+    # transpose whole grids.
+    head = np.arange(shape[3]) // (shape[3] // heads)
+    products = jnp.einsum("npi,npj->nij", query, key, preferred_element_type=jnp.float32)
+    cosines = products / (lengths[0][:, :, None] * lengths[1][:, None])
+    sharpness = table("attn.temperature", (heads, 1, 1), init=nn.initializers.ones)[head, 0]
+    weights = nn.softmax(cosines * sharpness, where=head[:, None] == head).astype(value.dtype)
+    return (value @ weights.mT).reshape(shape)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from gbgm_jax.models.layers import CONV_INIT, DENSE_INIT, batch_norm, conv, dense
 from gbgm_jax.models.network import Network
+from gbgm_jax.models.products import flat_product
 
 _FINE_STRIDE, _FINE_WIDTH = 4, 48
 _RATES_AT_STRIDE_16 = (6, 12, 18)
@@ -59,9 +60,7 @@ class _Fuse(nn.Module):
         width, size = grids[0].shape[3], grids[0].shape[1:3]
         kernel = self.param("kernel", CONV_INIT, (1, 1, len(grids) * width, width))
         parts = kernel.reshape(-1, width, width)[::-1].astype(grids[0].dtype)
-        first, *rest = (
-            upsample(grid @ part, size) for grid, part in zip(grids, parts, strict=True)
-        )
+        first, *rest = (upsample(grid, size) for grid in map(flat_product, grids, parts))
         return sum(rest, first)
 
 
