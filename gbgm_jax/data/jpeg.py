@@ -3,6 +3,7 @@
 import importlib
 import io
 import tempfile
+import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple, SupportsInt
 
@@ -13,7 +14,9 @@ from PIL import Image
 from gbgm_jax.data.images import orientation
 from gbgm_jax.errors import InputError
 
-_MOST_MARKERS = 50  # Of metadata; jpeglib fails past this.
+# jpeglib keeps a file's metadata segments in C globals. It overruns them if two threads read at
+# once, if there are too many, or if one is empty.
+_READING, _MOST_SEGMENTS = threading.Lock(), 50
 
 
 class Compressed(NamedTuple):
@@ -56,7 +59,7 @@ def as_stored(image: Image.Image, content: bytes, most_step: int) -> Compressed:
         channel, _, _, table = stored.layer[0]
         luminance = stored.mode in ("L", "RGB") and channel != ord("R")
         upright = orientation(io.BytesIO(content)) == 1
-        readable = len(stored.applist) < _MOST_MARKERS
+        readable = len(stored.applist) < _MOST_SEGMENTS and all(data for _, data in stored.applist)
         if luminance and upright and readable and max(stored.quantization[table]) <= most_step:
             return Compressed(np.asarray(image.convert("L")), *_read(content))
     return compress(image, [100])
@@ -66,7 +69,8 @@ def _read(content: bytes) -> tuple[np.ndarray, np.ndarray]:
     with tempfile.NamedTemporaryFile(suffix=".jpg") as file:  # jpeglib reads only from a path.
         file.write(content)
         file.flush()
-        jpeg = optional_module("jpeglib").read_dct(file.name)
+        with _READING:  # The coefficients load later, and need no lock.
+            jpeg = optional_module("jpeglib").read_dct(file.name)
         magnitudes = np.minimum(np.abs(jpeg.Y), 255).astype(np.uint8)
         table = jpeg.qt[jpeg.quant_tbl_no[0]].astype(np.uint8)
     return rearrange(magnitudes, "h w y x -> (h y) (w x)"), table

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy import fft
 
 from gbgm_jax.data import jpeg, open_dataset
+from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.data.page_crops import random_crop, tiles
 from gbgm_jax.data.pages import guess_text
 from gbgm_jax.errors import InputError
@@ -101,13 +102,20 @@ def turned():
         (saved(PAGE.convert("CMYK"), "JPEG", quality=90), False),
         (saved(PAGE, "JPEG", quality=90, keep_rgb=True), False),
         (saved(PAGE, "JPEG", quality=90, extra=b"\xff\xe5\x00\x04ab" * 60), False),
+        (saved(PAGE, "JPEG", quality=90, extra=b"\xff\xfe\x00\x02", comment=b"a" * 999), False),
         (turned(), False),
         (saved(PAGE), False),
     ],
-    ids=["plain", "progressive", "coarse", "cmyk", "rgb", "markers", "turned", "png"],
+    ids=["plain", "progressive", "coarse", "cmyk", "rgb", "markers", "empty", "turned", "png"],
 )
 def test_a_pages_own_coefficients_are_used_only_where_they_fit(content, own):
     assert jpeg.as_stored(PAGE, content, 63).table.max() == (24 if own else 1)
+
+
+def test_threads_can_read_pages_with_different_metadata():
+    files = [saved(PAGE, "JPEG", quality=90, comment=b"a" * size) for size in (1, 60_000)]
+    pages = list(in_parallel(lambda i: jpeg.as_stored(PAGE, files[i % 2], 63), range(600), 8))
+    assert len({page.coefficients.tobytes() for page in pages}) == 1
 
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
