@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from gbgm_jax.data.folders import entries
 from gbgm_jax.data.images import File, decode
@@ -43,7 +42,14 @@ class Marks(NamedTuple):
 
 def guess_text(grey: np.ndarray) -> np.ndarray:
     """Wherever there is a strong edge nearby."""
-    return ndimage.morphological_gradient(grey, _INK_REACH) > _INK_CONTRAST
+
+    def nearby(extreme: np.ufunc) -> np.ndarray:  # Six times as fast as SciPy's filters.
+        x = np.pad(grey, _INK_REACH // 2, "edge")
+        for length in grey.shape:
+            x = extreme.reduce([x[i : i + length] for i in range(_INK_REACH)]).T
+        return x
+
+    return nearby(np.maximum) - nearby(np.minimum) > _INK_CONTRAST
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import lmdb
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import fft
+from scipy import fft, ndimage
 
 from gbgm_jax.data import jpeg, open_dataset
 from gbgm_jax.data.loader import in_parallel
@@ -116,6 +116,12 @@ def test_threads_can_read_pages_with_different_metadata():
     files = [saved(PAGE, "JPEG", quality=90, comment=b"a" * size) for size in (1, 60_000)]
     pages = list(in_parallel(lambda i: jpeg.as_stored(PAGE, files[i % 2], 63), range(600), 8))
     assert len({page.coefficients.tobytes() for page in pages}) == 1
+
+
+@pytest.mark.parametrize("size", [(1, 3), (40, 52)])
+def test_text_is_where_nearby_grey_levels_span_more_than_60(size):
+    grey = noise(*size) // 4 + 9
+    np.testing.assert_array_equal(guess_text(grey), ndimage.morphological_gradient(grey, 5) > 60)
 
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
