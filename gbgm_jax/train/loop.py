@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import statistics
 import time
 from pathlib import Path
 from typing import Any
@@ -172,7 +173,7 @@ class _Loop:
             "epoch": self.step / self.trainer.steps_per_epoch,
             "learning_rate": float(self.trainer.schedule(self.step - 1)),
             "images_per_second": self.config.train.batch_size / float(np.mean(durations)),
-            "step_seconds": float(np.median(durations)),  # Free of compiling, unlike the mean.
+            "step_seconds": statistics.median_low(durations),  # Free of compiling, unlike the mean.
         }
 
     def evaluate(self) -> dict[str, float]:
