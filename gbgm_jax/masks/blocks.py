@@ -14,6 +14,7 @@ from jax.typing import DTypeLike
 from gbgm_jax.errors import require_positive
 
 LARGE_SIDE = 112  # From here on, images get the 224 px presets instead of the 32 px ones.
+_MOST_RUNS = 8  # Of equal spans. Past this, one operation for each run is slow to compile.
 
 
 def round_half_up(value: float | Fraction) -> int:
@@ -111,6 +112,11 @@ def _runs(spans: np.ndarray) -> list[tuple[int, int]]:
 
 
 def _sum_spans(values: jax.Array, spans: np.ndarray, axis: int, dtype: DTypeLike) -> jax.Array:
+    if len(_runs(spans)) > _MOST_RUNS:
+        steps = np.arange(spans.max())[:, None]
+        # Spans that are shorter than the longest read zeros from past the end.
+        places = np.where(steps < spans, spans.cumsum() - spans + steps, spans.sum())
+        return jnp.take(values, places, axis, fill_value=0).sum(axis, dtype=dtype)
     parts, start = [], 0
     for span, count in _runs(spans):
         stop = start + span * count
@@ -128,6 +134,8 @@ def _sum_spans(values: jax.Array, spans: np.ndarray, axis: int, dtype: DTypeLike
 
 
 def _repeat_spans(values: jax.Array, spans: np.ndarray, axis: int) -> jax.Array:
+    if len(_runs(spans)) > _MOST_RUNS:
+        return jnp.take(values, np.arange(len(spans)).repeat(spans), axis, mode="clip")
     parts, start = [], 0
     for span, count in _runs(spans):
         part = jax.lax.slice_in_dim(values, start, start + count, axis=axis)
