@@ -1,9 +1,12 @@
 """Flags that several commands read in the same way."""
 
+import math
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from gbgm_jax.config import base_config, check_config, flatten, override
@@ -17,6 +20,8 @@ from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trained import Trained, load_trained
+
+_CPU_BATCH_PIXELS = 1 << 19
 
 
 def required_config(arguments: Namespace) -> ConfigDict:
@@ -83,6 +88,9 @@ def evaluator(trained: Trained, examples: Examples) -> tuple[Evaluator, Variable
     config = trained.config
     devices = Devices.first(config.train.devices)
     batch_size = max(1, config.train.batch_size // config.train.accumulate)
+    if jax.default_backend() == "cpu":  # A batch that suited accelerators may not fit in memory.
+        pixels = max(math.prod(np.shape(a)[:2]) for a in examples.make(0, None).values())
+        batch_size = min(batch_size, max(1, _CPU_BATCH_PIXELS // pixels))
     score = Evaluator(
         trained.task.statistics, examples, devices, batch_size, workers=config.data.workers
     )

@@ -5,11 +5,15 @@ import io
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from gbgm_jax.cli import main
+from gbgm_jax.cli.options import evaluator
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.files import read_csv, write_csv
 from gbgm_jax.train import train
+from gbgm_jax.train.trained import load_trained
 from tests.helpers import small_config, write_classes
 
 
@@ -36,6 +40,13 @@ def test_eval_repeats_the_runs_result_and_breaks_it_down(finished_run, tmp_path)
     ]
     balanced = sum(float(row["accuracy"]) for row in classes) / 3
     assert balanced == pytest.approx(result["balanced_accuracy"], abs=1e-5)
+
+
+def test_a_cpu_scores_large_images_a_few_at_a_time(finished_run):
+    trained = load_trained(finished_run)
+    trained.config.train.batch_size, trained.config.train.devices = 4096, 1
+    examples = Examples(100, lambda *_: {"image": np.zeros((512, 512, 3), np.uint8), "label": 0})
+    assert evaluator(trained, examples)[0].feed.batch_size == 2
 
 
 def test_eval_matches_another_folders_classes_by_name(finished_run, folder, tmp_path):
