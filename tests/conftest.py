@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -41,3 +42,13 @@ def finished_run(folder, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("run")
     train(small_config(folder, {"model.name": "cifar_resnet8", "train.steps": 40}), workdir)
     return workdir
+
+
+@pytest.fixture(autouse=True, scope="module")
+def free_compiled_programs():
+    """Each holds memory maps, and a process that reaches Linux's limit of 65,530 crashes."""
+    yield
+    import jax  # noqa: PLC0415
+
+    jax.clear_caches()
+    gc.collect()
