@@ -4,7 +4,8 @@ PARITY_VENV ?= .venv-parity
 WHEEL_PYTHON ?= python3.12
 WHEEL_VENV ?= .venv-wheel
 BIN := $(VENV)/bin
-QUICK_TESTS := $(addprefix tests/,augment data masks tasks train/test_step.py test_stored_formats.py)
+QUICK_TESTS := $(addprefix tests/,augment data masks models/test_cpu_forms.py \
+	tasks/test_detection_losses.py tasks/test_segmentation.py train/test_step.py test_stored_formats.py)
 
 .PHONY: demo test wheel parity benchmark lint requirements
 
