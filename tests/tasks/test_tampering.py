@@ -101,8 +101,11 @@ def test_hidden_pixels_have_no_part_in_the_loss():
     grid = RNG.normal(size=(6, 6, 4))
     outputs = {"logits": grid[..., :2], "rebuilt": grid, "features": [grid], "projections": [grid]}
     run = jax.jit(jax.value_and_grad(total))
-    for gradient in jax.tree.leaves(run(outputs, COUNTED)[1]):
-        assert gradient[COUNTED].any() and not gradient[~COUNTED].any()
+    gradients = run(outputs, COUNTED)[1]
+    [sampled] = gradients.pop("projections")  # The contrast draws only some of the pixels.
+    assert sampled[COUNTED].any() and not sampled[~COUNTED].any()
+    for gradient in jax.tree.leaves(gradients):
+        np.testing.assert_array_equal(np.any(gradient, -1), COUNTED)
     value, gradients = run(outputs, np.zeros_like(COUNTED))
     assert value == 0 and not any(np.any(gradient) for gradient in jax.tree.leaves(gradients))
 
@@ -149,7 +152,8 @@ def test_settings_that_cannot_work_are_refused(key, value, cause):
         small_trainer("sample", TAMPERING | {key: value})
 
 
-@pytest.mark.parametrize(("dct", "wrapped"), [(0, False), (8, True)])
+@pytest.mark.parametrize("dct", [0, 8])
+@pytest.mark.parametrize("wrapped", [False, True])
 def test_the_branch_can_be_left_out_and_the_encoder_wrapped(dct, wrapped):
     model = models.create_adcd("restormer_small", dct_width=dct, maskanynet=wrapped)
     images = np.zeros((2, 16, 24, 3), np.float32)
