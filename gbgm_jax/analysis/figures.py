@@ -16,6 +16,7 @@ from gbgm_jax.files import write_atomically
 _SOFTWARE = "gbgm_jax"
 _CELL_INCHES = 1.6
 _STRIP_LENGTH = 7
+_TITLE_INCHES = 0.36  # Two lines.
 
 
 def heat_map(values: np.ndarray, over: np.ndarray | None = None) -> np.ndarray:
@@ -58,9 +59,10 @@ def _strip(
     """One image's pictures, side by side: in a column they would be too tall to take in."""
     lines = -(-len(rows) // _STRIP_LENGTH)
     columns = -(-len(rows) // lines)
-    size = (_CELL_INCHES * columns, (_CELL_INCHES + 0.36) * lines)
+    size = (_CELL_INCHES * columns, (_CELL_INCHES + _TITLE_INCHES) * lines)
     figure = Figure(size, dpi=150)
-    figure.subplots_adjust(0.003, 0.01, 0.997, 1 - 0.36 / size[1], wspace=0.03, hspace=0.25)
+    top = 1 - _TITLE_INCHES / size[1]
+    figure.subplots_adjust(0.003, 0.01, 0.997, top, wspace=0.03, hspace=0.25)
     for place, (label, [picture]) in enumerate(rows.items(), start=1):
         axis = figure.add_subplot(lines, columns, place)
         _show(axis, picture)
