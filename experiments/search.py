@@ -14,6 +14,7 @@ from gbgm_jax.errors import require_choice
 _SETTINGS: dict[str, dict[str, object]] = {
     "long": {"train.epochs": 200},
     "deep": {"train.epochs": 120, "model.name": "cifar_resnet20", "study.seeds": 1},
+    "wide": {"train.epochs": 100, "model.name": "resnet18"},
     "finetune": {"data.image_size": 64, "data.eval_limit": 4000},
     "no_crop_flip": {"train.epochs": 100, "augment.crop": "none", "augment.flip": False},
 }
@@ -34,6 +35,7 @@ _VARIANTS = {
 }
 _PUBLISHED = "none,gbgm,cutout,random_erasing,hide_and_seek,gridmask,maskanynet"
 _CONFIRM: dict[str, dict[str, object]] = {
+    "wide": {"study.methods": "none,gbgm"},
     "finetune": {"study.methods": "none,gbgm", "mask.prob": 0.5},
     # The best published mask, the best variant and its control, as `explore` ranked them.
     "no_crop_flip": {"study.methods": "none,gbgm,gridmask,structure_sampled_30,random_30"},
