@@ -1,16 +1,17 @@
 """Random access to a prepared TFDS directory, as ArrayRecord or TFRecord, with no TensorFlow."""
 
+import contextlib
 import dataclasses
 import functools
 import io
 import os
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from array_record.python.array_record_data_source import ArrayRecordDataSource
+from array_record.python.array_record_module import ArrayRecordReader
 from PIL import Image
 from tensorflow_datasets.proto import tf_example_pb2
 
@@ -22,20 +23,56 @@ from gbgm_jax.progress import progress_bar
 _HEADER_BYTES, _FOOTER_BYTES = 12, 4
 
 
-class TFRecordFiles:
-    """The format has no index, so one is built by hopping from header to header."""
+class Shards:
+    """Each read opens its shard and closes it: ImageNet has as many as a process may keep open."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], counts: Sequence[int]) -> None:
         self._paths = paths
-        self._offsets = [_offsets(path) for path in progress_bar("indexing", iterable=paths)]
-        self._starts = np.cumsum([0, *(len(offsets) - 1 for offsets in self._offsets)])
+        self._starts = np.cumsum([0, *counts])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def __getitem__(self, index: int) -> bytes:
         shard = int(np.searchsorted(self._starts, index, side="right")) - 1
-        start, stop = self._offsets[shard][index - self._starts[shard] :][:2]
+        return self._read(shard, int(index - self._starts[shard]))
+
+    def _read(self, shard: int, place: int) -> bytes:
+        raise NotImplementedError
+
+
+class ArrayRecordFiles(Shards):
+    def __init__(self, paths: Sequence[str]) -> None:
+        counts = []
+        for path in progress_bar("indexing", iterable=paths):
+            with _array_record(path) as reader:
+                counts.append(reader.num_records())
+        super().__init__(paths, counts)
+
+    def _read(self, shard: int, place: int) -> bytes:
+        with _array_record(self._paths[shard]) as reader:
+            return reader.read([place])[0]
+
+
+@contextlib.contextmanager
+def _array_record(path: str) -> Iterator[ArrayRecordReader]:
+    reader = ArrayRecordReader(path, "readahead_buffer_size:0", file_reader_buffer_size=1 << 15)
+    try:
+        with contextlib.closing(reader):  # It reports a file that it could not open on closing.
+            yield reader
+    except RuntimeError as error:
+        raise InputError(f"{path} is damaged, or is not an ArrayRecord file") from error
+
+
+class TFRecordFiles(Shards):
+    """The format has no index, so one is built by hopping from header to header."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._offsets = [_offsets(path) for path in progress_bar("indexing", iterable=paths)]
+        super().__init__(paths, [len(offsets) - 1 for offsets in self._offsets])
+
+    def _read(self, shard: int, place: int) -> bytes:
+        start, stop = self._offsets[shard][place : place + 2]
         with open(self._paths[shard], "rb", buffering=0) as file:
             return os.pread(file.fileno(), stop - start, start)[_HEADER_BYTES:-_FOOTER_BYTES]
 
@@ -51,12 +88,12 @@ def _offsets(path: str) -> np.ndarray:
     return np.array(offsets)
 
 
-def open_records(info: Any, split: str) -> TFRecordFiles | ArrayRecordDataSource:
+def open_records(info: Any, split: str) -> Shards:
     paths = [os.fspath(path) for path in info.splits[split].filepaths]
     for path in paths:
         require(os.path.isfile(path), f"the TFDS shard {path} is missing")
     form = info.file_format.value if info.file_format else "tfrecord"
-    readers = {"array_record": ArrayRecordDataSource, "tfrecord": TFRecordFiles}
+    readers = {"array_record": ArrayRecordFiles, "tfrecord": TFRecordFiles}
     require(form in readers, f"{info.data_dir} is in {form} form; use ArrayRecord or TFRecord")
     records, expected = readers[form](paths), info.splits[split].num_examples
     require(
@@ -77,7 +114,7 @@ def file_of(feature: Any) -> io.BytesIO:
 @dataclasses.dataclass(frozen=True, eq=False)
 class RecordSource:
     split: str
-    records: TFRecordFiles | ArrayRecordDataSource
+    records: Shards
     image_key: str
     label_key: str
     num_classes: int

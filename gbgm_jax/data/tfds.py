@@ -31,6 +31,27 @@ except Exception as error:
     sys.exit(" ".join(f"{type(error).__name__}: {error}".partition("Available")[0].split())[:400])
 """
 
+# TFDS's own defaults are COCO 2014, and VOC 2007's 2,501 training images.
+_AS_IN_THE_RECIPES = {
+    "coco": (
+        "COCO 2017",
+        {
+            "train": [("coco/2017", "train")],
+            "val": [("coco/2017", "validation")],
+            "test": [("coco/2017", "test")],
+        },
+    ),
+    "voc": (
+        "the trainval images of 2007 and 2012, scored on 2007's test set",
+        {
+            "train": [
+                (f"voc/{y}", split) for y in (2007, 2012) for split in ("train", "validation")
+            ],
+            "test": [("voc/2007", "test")],
+        },
+    ),
+}
+
 
 def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
     """Opens a set by name, preparing it if need be, or a prepared version's folder by path."""
@@ -83,35 +104,57 @@ def list_tfds_boxes(
     config: ConfigDict, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, BoxSource], Sequence[str]]:
     """Each split of a set with `objects`, such as `voc` and `coco`, and its classes."""
-    info = _builder(config.source.removeprefix("tfds:"), config.tfds_dir).info
-    image_key = _feature(info, tfds.features.Image, "image")
+    name = config.source.removeprefix("tfds:")
+    if name in _AS_IN_THE_RECIPES:
+        meaning, parts = _AS_IN_THE_RECIPES[name]
+        say(f"tfds:{name} means {meaning}; for another year, name it, as in tfds:{name}/YEAR")
+        sets = dict.fromkeys(year for pairs in parts.values() for year, _ in pairs)
+        infos = {year: _builder(year, config.tfds_dir).info for year in sets}
+    else:
+        infos = {name: _builder(name, config.tfds_dir).info}
+        parts = {ours: [(name, s)] for s in infos[name].splits if (ours := split_named(s))}
+    # COCO's test split is large, and has no labels.
+    unused = {"test"} if "val" in parts and config.eval_split != "test" else set()
+    names = _object_classes(next(iter(infos.values())))
+    sources = {
+        ours: (_box_source([(infos[year], split) for year, split in pairs]), names)
+        for ours, pairs in parts.items()
+        if ours not in unused
+    }
+    return with_shared_classes(sources, class_names)
+
+
+def _object_classes(info: Any) -> list[str]:
     parts = info.features["objects"].keys() if "objects" in info.features else ()
     require({"bbox", "label"} <= set(parts), f"{info.full_name} has no objects with boxes")
+    return list(info.features["objects"]["label"].names)
 
-    def annotation(record: bytes) -> Annotation:
-        features = features_of(record)
-        boxes = np.reshape(features["objects/bbox"].float_list.value, (-1, 4))[:, [1, 0, 3, 2]]
-        kinds = np.zeros(len(boxes))
-        for key, kind in (("is_crowd", Kind.CROWD), ("is_difficult", Kind.DIFFICULT)):
-            kinds[np.flatnonzero(features[f"objects/{key}"].int64_list.value)] = kind
-        rows: Any = np.column_stack([boxes, features["objects/label"].int64_list.value, kinds])
-        return Annotation(Objects.of(rows, info.full_name), FRACTIONS)
 
-    def source(split: str) -> BoxSource:
-        records = open_records(info, split)
-        names = [f"{info.full_name}/{split}/{index}" for index in range(len(records))]
-        indices = progress_bar("reading labels", iterable=range(len(records)), leave=False)
-        return BoxSource(
-            names,
-            lambda index: (file_of(features_of(records[index])[image_key]), names[index]),
-            [annotation(records[index]) for index in indices],
-        )
+def _box_source(splits: Sequence[tuple[Any, str]]) -> BoxSource:
+    """The splits, each given with its set's info, one after the other."""
+    names, places, annotations = [], [], []
+    for info, split in splits:
+        records, key = open_records(info, split), _feature(info, tfds.features.Image, "image")
+        for index in progress_bar("reading labels", iterable=range(len(records)), leave=False):
+            names.append(f"{info.full_name}/{split}/{index}")
+            places.append((records, index, key))
+            annotations.append(_annotation(records[index], names[-1]))
 
-    splits = {ours: split for split in info.splits if (ours := split_named(split))}
-    if "val" in splits and config.eval_split != "test":  # COCO's is large, and has no labels.
-        splits.pop("test", None)
-    names = list(info.features["objects"]["label"].names)
-    return with_shared_classes({k: (source(v), names) for k, v in splits.items()}, class_names)
+    def file(place: int) -> File:
+        records, index, key = places[place]
+        return file_of(features_of(records[index])[key]), names[place]
+
+    return BoxSource(names, file, annotations)
+
+
+def _annotation(record: bytes, name: str) -> Annotation:
+    features = features_of(record)
+    boxes = np.reshape(features["objects/bbox"].float_list.value, (-1, 4))[:, [1, 0, 3, 2]]
+    kinds = np.zeros(len(boxes))
+    for key, kind in (("is_crowd", Kind.CROWD), ("is_difficult", Kind.DIFFICULT)):
+        kinds[np.flatnonzero(features[f"objects/{key}"].int64_list.value)] = kind
+    rows: Any = np.column_stack([boxes, features["objects/label"].int64_list.value, kinds])
+    return Annotation(Objects.of(rows, name), FRACTIONS)
 
 
 def _builder(name: str, data_dir: str) -> Any:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
@@ -205,6 +207,32 @@ def test_tfds_objects(tmp_path):
     boxes, classes, kinds = dataset.eval.read(0)[1]
     np.testing.assert_allclose(boxes, [[20, 4, 60, 20]], atol=1e-4)
     assert (dataset.class_names[classes[0]], kinds[0]) == ("dog", Kind.CROWD)
+
+
+@pytest.mark.parametrize(
+    ("name", "training", "scored"),
+    [
+        ("coco", ["coco/2017/train"], "coco/2017/validation"),
+        (
+            "voc",
+            [f"voc/{year}/{split}" for year in (2007, 2012) for split in ("train", "validation")],
+            "voc/2007/test",
+        ),
+    ],
+)
+def test_tfds_sets_have_the_years_of_the_recipes(tmp_path, monkeypatch, name, training, scored):
+    pets = Pets(data_dir=tmp_path, file_format="array_record")
+    pets.download_and_prepare()
+
+    def builder(full_name, data_dir):
+        splits = dict.fromkeys(("train", "validation", "test"), pets.info.splits["train"])
+        kept = {key: getattr(pets.info, key) for key in ("features", "file_format", "data_dir")}
+        return SimpleNamespace(info=SimpleNamespace(full_name=full_name, splits=splits, **kept))
+
+    monkeypatch.setattr("gbgm_jax.data.tfds._builder", builder)
+    dataset = opened(f"tfds:{name}")
+    assert list(map(dataset.train.name, range(len(dataset.train)))) == [f"{s}/0" for s in training]
+    assert dataset.eval.name(0) == f"{scored}/0"
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,15 +1,18 @@
 import importlib.util
 import io
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordWriter
 from PIL import Image
 from tensorboardX.record_writer import RecordWriter
 
 from gbgm_jax.data import open_dataset
+from gbgm_jax.data.records import ArrayRecordFiles
 from gbgm_jax.errors import InputError
 from gbgm_jax.train import train
 from tests.helpers import noise, small_config
@@ -105,6 +108,22 @@ def test_a_cut_shard_is_named(tmp_path):
     shard.write_bytes(shard.read_bytes()[:-9])
     with pytest.raises(InputError, match=f"{shard.name} is cut short"):
         opened(tmp_path)
+
+
+def test_shards_are_not_kept_open(tmp_path):
+    paths = [str(tmp_path / f"shard-{number}") for number in range(50)]
+    for path in paths:
+        writer = ArrayRecordWriter(path, "group_size:1")
+        for record in range(2):
+            writer.write(f"{path}/{record}".encode())
+        writer.close()
+    before, records = len(os.listdir("/dev/fd")), ArrayRecordFiles(paths)
+    read = [records[index].decode() for index in range(len(records))]
+    assert read == [f"{path}/{record}" for path in paths for record in range(2)]
+    assert len(os.listdir("/dev/fd")) <= before
+    os.truncate(paths[7], 100)
+    with pytest.raises(InputError, match="shard-7 is damaged"):
+        ArrayRecordFiles(paths)
 
 
 def test_without_tensorflow_the_message_gives_the_install_command(tmp_path, monkeypatch):
