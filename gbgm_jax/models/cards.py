@@ -1,15 +1,14 @@
-"""Where pretrained weights are, and what their `config.json` says about them."""
+"""What the `config.json` of pretrained weights says about them."""
 
 import dataclasses
 import os
-import re
-from pathlib import Path
 from typing import Any
 
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import read_json, require_known_format
+from gbgm_jax.models.hub import locate
 
-WEIGHTS, CONFIG = "model.safetensors", "config.json"
+CONFIG = "config.json"
 EXPORT_FORMAT_VERSION = 1
 _VIT_SIZES = {192: "tiny", 384: "small", 768: "base"}
 _MIT_SIZES = {(32, 2, 2, 2, 2): "mit_b0", (64, 3, 8, 27, 3): "mit_b4"}  # Width and depths.
@@ -44,29 +43,6 @@ class Card:
     run_config: dict[str, Any] | None = None
     task: str = "classification"
     decoder: dict[str, Any] = dataclasses.field(default_factory=dict)
-
-
-def locate(source: str, filename: str) -> Path:
-    """One file of a hub id, a folder, or the folder of a weights file. The cache comes first."""
-    local = Path(source).expanduser()
-    if local.is_file():
-        return local if filename == WEIGHTS else local.with_name(filename)
-    if local.is_dir():
-        return local / filename
-    is_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) and not source.endswith(".safetensors")
-    require(is_id and not os.path.isdir(source.partition("/")[0]), f"{source} does not exist")
-
-    import huggingface_hub  # noqa: PLC0415 - slow to import
-
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(source, filename), str):
-        return Path(cached)
-    try:
-        return Path(huggingface_hub.hf_hub_download(source, filename))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot download {filename} of {source} from Hugging Face ({type(error).__name__}); "
-            "check the id and the connection, or give the path of a copy"
-        ) from error
 
 
 def read_card(source: str | os.PathLike[str]) -> Card:

@@ -5,7 +5,8 @@ from pathlib import Path
 import safetensors.numpy
 
 from gbgm_jax.files import claim_folder, write_atomically, write_json
-from gbgm_jax.models.cards import CONFIG, EXPORT_FORMAT_VERSION, WEIGHTS, Card
+from gbgm_jax.models.cards import CONFIG, EXPORT_FORMAT_VERSION, Card
+from gbgm_jax.models.hub import WEIGHTS
 from gbgm_jax.models.network import Network, Variables
 from gbgm_jax.models.registry import TIMM_VARIANTS
 from gbgm_jax.models.swin import Swin

@@ -9,9 +9,10 @@ import safetensors.numpy
 from flax import traverse_util
 
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.models.cards import WEIGHTS, Card, locate, read_card
+from gbgm_jax.models.cards import Card, read_card
 from gbgm_jax.models.classifier import Classifier
 from gbgm_jax.models.detectors import DETECTORS
+from gbgm_jax.models.hub import weight_files
 from gbgm_jax.models.network import FUSION, REUSE, Network, Variables, plain_path
 from gbgm_jax.models.registry import NETWORKS, create, create_backbone
 from gbgm_jax.models.renaming import Tensors, from_transformers
@@ -63,12 +64,13 @@ def architecture(source: str, card: Card, name: str) -> str:
 
 
 def read_tensors(source: str) -> Tensors:
-    path = locate(source, WEIGHTS)
-    require(path.is_file(), f"{path} does not exist")
-    try:
-        tensors = safetensors.numpy.load_file(path)
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path} is not a safetensors file ({error})") from error
+    tensors: Tensors = {}
+    for path in weight_files(source):
+        require(path.is_file(), f"{path} does not exist")
+        try:
+            tensors |= safetensors.numpy.load_file(path)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path} is cut short or not a safetensors file ({error})") from error
     return from_transformers(tensors)
 
 
