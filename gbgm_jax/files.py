@@ -13,6 +13,20 @@ from gbgm_jax.errors import InputError, require
 
 # Numbers with a sign are no danger. Text that already has apostrophes in front gets one more.
 _FORMULA = re.compile(r"'*(?![+-][\d.]+$)[=+\-@\t\r]")
+_URL = re.compile(r"(tfds:)?[A-Za-z][\w+.-]+://")
+
+
+def not_a_url(location: str) -> str:
+    """Returns `location`. Some libraries would open a cloud client for a URL, so none gets one."""
+    require(
+        not _URL.match(location),
+        f"{location} is a URL; give a path on this machine, which may be in a mounted bucket",
+    )
+    return location
+
+
+def local_path(location: str | Path) -> Path:
+    return Path(not_a_url(os.fspath(location)))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

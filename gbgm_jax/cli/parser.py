@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import gbgm_jax
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.files import not_a_url
 
 _OVERRIDE = "--config."
 _EXAMPLE = """\
@@ -103,13 +104,14 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     remaining = list(argv)
     while remaining:
         word = remaining.pop(0)
+        not_a_url(word.partition("=")[2] if word.startswith("--") else word)
         if not word.startswith(_OVERRIDE):
             words.append(word)
             continue
         key, equals, value = word.removeprefix(_OVERRIDE).partition("=")
         if not equals:
             require(remaining and not remaining[0].startswith("--"), f"{word} needs a value")
-            value = remaining.pop(0)
+            value = not_a_url(remaining.pop(0))
         overrides[key] = value
     if not argv:
         words = ["--help"]
