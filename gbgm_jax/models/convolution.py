@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from einops import rearrange
 
 from gbgm_jax.models.products import flat_product
+from gbgm_jax.models.winograd import suits_winograd, winograd
+from gbgm_jax.target import current_target
 
 Padding = str | Sequence[tuple[int, int]]
 
@@ -26,12 +28,14 @@ def convolve(
     small = -(-min(x.shape[1:3]) // stride) < size
     # Its kernel gradients transpose the input, which is most of a narrow layer's time.
     narrow = size == 3 and stride > 1 and x.shape[3] < _NARROW
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = current_target().is_cpu
     unpadded = padding == "VALID" or size == 1
     if on_cpu and size == stride and unpadded and not depthwise:
         return _product_of_tiles(x, kernel)
     if not (on_cpu and (depthwise or small or narrow)):
         if on_cpu and (size, stride) == (3, 1):
+            if dilation == 1 and suits_winograd(x, kernel):
+                return winograd(x, kernel)
             return _three_by_three(x, kernel, dilation)
         return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
     if isinstance(padding, str):

@@ -11,6 +11,7 @@ from scipy import special
 from gbgm_jax.models.convolution import convolve
 from gbgm_jax.models.products import bfloat16_product
 from gbgm_jax.models.restormer import _channel_attention
+from gbgm_jax.models.winograd import suits_winograd, winograd
 
 
 def normal(*shapes):
@@ -47,6 +48,21 @@ def test_convolutions(size, stride, dilation, depthwise):
         return value_and_derivatives(function, *arguments), forward_mode
 
     chex.assert_trees_all_close(results(convolve), results(jax.lax.conv_general_dilated), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(32, 8, 8), (24, 7, 10), (128, 4, 3)])
+def test_winograds_convolution(shape):
+    x, kernel = normal((*shape, 64), (3, 3, 64, 128))
+    assert suits_winograd(x, kernel)
+    assert not suits_winograd(x.astype(jnp.bfloat16), kernel)
+
+    def direct(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
+
+    results = [jax.tree.leaves(value_and_derivatives(f, x, kernel)) for f in (winograd, direct)]
+    for ours, exact in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, exact, atol=2e-5 * np.abs(exact).max())
 
 
 @pytest.mark.parametrize("width", [16, 5])

@@ -1,0 +1,73 @@
+"""The hardware that a program is made for. No other module asks JAX which backend this is.
+
+The trainer traces its programs inside `Target.chosen()`, and layers read `current_target()`. So a
+program for any device can be traced, lowered and compiled on a machine that does not have it.
+"""
+
+import dataclasses
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+
+_AMPERE = 8
+
+# Unlike a global variable, it is part of the key under which JAX caches what it has traced.
+_CHOSEN = jax.make_user_context()
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """A kind of device.
+
+    Attributes:
+        platform: `cpu`, `cuda`, `rocm` or `tpu`, as JAX names them for lowering.
+        generation: For `cuda`, the major compute capability: 7 for a T4, and 9 for an H100.
+    """
+
+    platform: str
+    generation: int = 0
+
+    @classmethod
+    def of(cls, device: Any) -> "Target":
+        """The target of a JAX device."""
+        if device.platform != "gpu":
+            return cls(device.platform)
+        major = str(device.compute_capability).partition(".")[0]  # AMD's are like `gfx90a`.
+        return cls("cuda", int(major)) if major.isdecimal() else cls("rocm")
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.platform == "cpu"
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.platform in ("cuda", "rocm")
+
+    @property
+    def is_recent_cuda(self) -> bool:
+        """From Ampere on, cards multiply bfloat16 matrices and run cuDNN's fused attention."""
+        return self.platform == "cuda" and self.generation >= _AMPERE
+
+    def dtype(self, setting: str) -> str:
+        """The precision that a `train.dtype` means here: `auto` is bfloat16 where that is fast."""
+        if setting != "auto":
+            return setting
+        return "bfloat16" if self.is_recent_cuda or self.platform == "tpu" else "float32"
+
+    def chosen(self) -> AbstractContextManager[None]:
+        """A context in which this thread traces programs for this target."""
+        return _CHOSEN(self)
+
+
+def host_device() -> Any:
+    """The CPU, for work done while loading; or else the default device, if JAX has no CPU."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:  # As under `JAX_PLATFORMS=cuda`.
+        return jax.local_devices()[0]
+
+
+def current_target() -> Target:
+    """The chosen target, or else that of the device on which JAX computes by default."""
+    return _CHOSEN.value or Target.of(jax.local_devices()[0])
