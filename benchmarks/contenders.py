@@ -7,9 +7,10 @@ import jax
 import torch
 
 from benchmarks.measure import Contender
-from benchmarks.setting import CORES
+from gbgm_jax.data.loader import CORES
+from gbgm_jax.target import current_target
 
-TORCH_DEVICE = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
+TORCH_DEVICE = torch.device("cuda" if current_target().is_gpu else "cpu")
 
 # As XLA does. Otherwise tiny gradients slow PyTorch down severalfold.
 torch.set_flush_denormal(True)
@@ -20,7 +21,7 @@ def of_jax(call: Callable[[], Any], lower: Callable[[], Any]) -> Contender:
         use = lower().compile().memory_analysis()
         return int(use.temp_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes)
 
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = current_target().is_cpu
     return Contender(lambda: jax.block_until_ready(call()), None if on_cpu else device_bytes)
 
 

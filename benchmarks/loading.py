@@ -10,9 +10,10 @@ from torchvision import transforms
 
 from benchmarks.contenders import TORCH_DEVICE
 from benchmarks.measure import Contender, Work
-from benchmarks.setting import CORES, Setting
+from benchmarks.setting import Setting
 from gbgm_jax.config import base_config, override
 from gbgm_jax.data import open_dataset
+from gbgm_jax.data.loader import CORES
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.trainer import Trainer
 

@@ -2,18 +2,16 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import jax
 import numpy as np
 from PIL import Image
 
 from gbgm_jax.data import Resizer, load_image
+from gbgm_jax.target import current_target
 
 CLASSES = 10
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Setting:
 
     @property
     def accelerated(self) -> bool:
-        return jax.default_backend() != "cpu"
+        return not current_target().is_cpu
 
     def batch(self, count: int, side: int) -> np.ndarray:
         images = [Resizer(side).load(path) for path in self.photos[:count]]

@@ -45,21 +45,21 @@ class Ours:
         self.state = self.trainer.devices.replicate(self.trainer.initial_state(0))
         self.batch = jax.device_put(next(self.trainer.feed.shuffled(0, range(1))))
 
-    def _run(self, batches: Iterable[Any]) -> Any:
-        for batch, rows in batches:
-            self.state, metrics = self.trainer.parallel_step(self.state, batch, rows)
-        return metrics, self.state
+    def _contender(self, program: Any, calls: Callable[[], Iterable[Any]]) -> Contender:
+        def run() -> Any:
+            for arguments in calls():
+                self.state, metrics = program(self.state, *arguments)
+            return metrics, self.state
 
-    def _contender(self, batches: Callable[[], Iterable[Any]]) -> Contender:
-        step: Any = self.trainer.parallel_step
-        return of_jax(lambda: self._run(batches()), lambda: step.lower(self.state, *self.batch))
+        return of_jax(run, lambda: program.lower(self.state, *next(iter(calls()))))
 
     def step(self) -> Contender:
-        return self._contender(lambda: [self.batch])
+        return self._contender(self.trainer.parallel_step, lambda: [self.batch])
 
     def epoch(self) -> Contender:
-        steps = range(int(self.trainer.steps_per_epoch))
-        return self._contender(lambda: self.trainer.feed.shuffled(0, steps))
+        """As the training loop takes it, with several steps in a call where those are short."""
+        stepper, steps = self.trainer.stepper, range(int(self.trainer.steps_per_epoch))
+        return self._contender(stepper.program, lambda: (a for _, a in stepper.calls(0, steps)))
 
 
 def torch_step(

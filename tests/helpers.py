@@ -19,12 +19,20 @@ from gbgm_jax.models.layers import batch_norm, conv
 from gbgm_jax.models.resnet import ResNet
 from gbgm_jax.models.swin import Swin
 from gbgm_jax.models.vit import ViT
+from gbgm_jax.target import Target
 from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 KEY = jax.random.key(0)
+CPU, T4, H100, TPU = Target("cpu"), Target("cuda", 7), Target("cuda", 9), Target("tpu")
+
+
+def posing_as(target, count=1):
+    """CPUs that run, or lower, what is traced for `target`."""
+    return Devices(jax.local_devices()[:count], target)
 
 
 def noise(*shape, seed=0):
@@ -119,9 +127,9 @@ def small_config(source, overrides=None):
     return override(base_config(), {**SMALL, "data.source": str(source), **(overrides or {})})
 
 
-def small_trainer(source, overrides=None):
+def small_trainer(source, overrides=None, devices=None):
     config = resolve_config(small_config(source, overrides))
-    return Trainer(config, open_dataset(config.data, config.task))
+    return Trainer(config, open_dataset(config.data, config.task), devices)
 
 
 def small_flags(source, workdir, overrides=None):

@@ -18,6 +18,7 @@ from gbgm_jax.augment.geometry import rotation_matrix, warp
 from gbgm_jax.augment.policies import POLICIES
 from gbgm_jax.errors import require_choice
 from gbgm_jax.masks.batching import per_image
+from gbgm_jax.target import current_target
 
 _ADAPTIVE = ("autocontrast", "equalize")
 _BLENDS = ("brightness", "contrast", "color", "sharpness")
@@ -128,7 +129,7 @@ def autoaugment(
     With `geometry_only`, the same key moves a label map with its image, and `fill` is a label.
     """
     run: Any = functools.partial(perform, fill=np.asarray(fill), geometry_only=geometry_only)
-    if jax.default_backend() == "cpu":
+    if current_target().is_cpu:
         run = jax.custom_batching.sequential_vmap(run)
     image = images if geometry_only else colour.to_bytes(images)
     for operation in draw_operations(key, policy, *images.shape[:2]):

@@ -29,7 +29,10 @@ def _run(argv: Sequence[str]) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):  # Any file name can be printed.
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        cache_compiled_programs()
+        # Only host 0 fills the cache. A GPU host that misses it waits for ever for host 0's part
+        # of the autotuning, so several hosts get a cache only if the user names a shared one.
+        if not getattr(arguments, "coordinator", None):
+            cache_compiled_programs()
         _quieten_libraries()
         importlib.import_module(f"gbgm_jax.cli.{arguments.command}").run(arguments)
     except InputError as error:

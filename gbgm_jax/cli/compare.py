@@ -1,10 +1,12 @@
 """`gbgm compare`."""
 
+import contextlib
 import os
 import re
 from argparse import Namespace
 from pathlib import Path
 
+from gbgm_jax.cli.gpus import own_gpus
 from gbgm_jax.cli.options import required_config
 from gbgm_jax.config import override
 from gbgm_jax.config.loading import config_name
@@ -20,9 +22,10 @@ def run(arguments: Namespace) -> None:
     else:
         config = required_config(arguments)
     folder = arguments.workdir or Path("runs", f"{config_name(arguments.config)}-study")
-    summary = compare(
-        config, folder, shard=_shard(arguments.shard), report_only=arguments.report_only
-    )
+    shard = _shard(arguments.shard)
+    sharing = shard[1] > 1 and not arguments.report_only
+    with own_gpus(config.train.devices or 1) if sharing else contextlib.nullcontext():
+        summary = compare(config, folder, shard=shard, report_only=arguments.report_only)
     print(markdown_table(summary))
     print(folder / "report.md")
     failed = sum(bool(outcome.failure) for outcome in summary.outcomes)

@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -53,9 +52,8 @@ def trained_model(arguments: Namespace, settable: Sequence[str] = ()) -> Trained
         require(workdir(arguments).is_dir(), f"{workdir(arguments)} is not a folder")
     trained = load_trained(arguments.weights or workdir(arguments))
     before = flatten(trained.config.to_dict())
-    trained.config.train.devices = 0  # This may be another machine than the one that trained.
     after = flatten(override(trained.config, arguments.overrides).to_dict())
-    allowed = (*settable, "data.workers", "train.batch_size", "train.devices")
+    allowed = (*settable, "data.workers", "train.batch_size", "train.devices", "train.dtype")
     for key in arguments.overrides:
         require(
             key in allowed or before[key] == after[key], f"{key} is fixed once a model is trained"
@@ -88,7 +86,7 @@ def evaluator(trained: Trained, examples: Examples) -> tuple[Evaluator, Variable
     config = trained.config
     devices = Devices.first(config.train.devices)
     batch_size = max(1, config.train.batch_size // config.train.accumulate)
-    if jax.default_backend() == "cpu":  # A batch that suited accelerators may not fit in memory.
+    if devices.target.is_cpu:  # A batch that suited accelerators may not fit in memory.
         pixels = max(math.prod(np.shape(a)[:2]) for a in examples.make(0, None).values())
         batch_size = min(batch_size, max(1, _CPU_BATCH_PIXELS // pixels))
     score = Evaluator(

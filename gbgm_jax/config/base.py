@@ -122,11 +122,14 @@ def base_config() -> ConfigDict:
     train.accumulate = 1
     train.devices = 0
     train.dtype = "auto"
+    train.sync_batch_norm = True
+    train.steps_per_call = 0
     train.optimizer = "sgd"
     train.learning_rate = 0.1
     train.momentum = 0.9
     train.nesterov = False
     train.betas = (0.9, 0.999)
+    train.muon = ConfigDict({"momentum": 0.95, "iterations": 5, "bias_rate": 1.0, "max_norm": 0.0})
     train.weight_decay = 5e-4
     train.layer_decay = 1.0
     train.head_rate = 1.0

@@ -22,7 +22,7 @@ _CHOICES = {
     "model.maskanynet.fusion": ("features", "image", "decision", "none"),
     "reconstruction.eval_mask": tuple(GUIDES),
     "train.dtype": ("auto", "float32", "bfloat16"),
-    "train.optimizer": ("sgd", "adamw"),
+    "train.optimizer": ("sgd", "adamw", "muon"),
     "train.schedule": ("cosine", "polynomial"),
 }
 _FRACTIONS = (
@@ -35,12 +35,16 @@ _FRACTIONS = (
 )
 _BELOW_ONE = (
     *("data.val_fraction", "model.dropout", "model.drop_path"),
-    *("train.momentum", "train.ema_decay", "train.label_smoothing"),
+    *("train.momentum", "train.muon.momentum", "train.ema_decay", "train.label_smoothing"),
 )
 _POSITIVE = (
     *("data.val_fraction", "train.epochs", "train.batch_size", "train.accumulate"),
-    *("train.checkpoint_every", "train.log_every"),
+    *("train.checkpoint_every", "train.log_every", "train.muon.iterations"),
     *("detection.max_boxes", "detection.max_detections"),
+)
+_NEVER_NEGATIVE = (
+    *("data", "augment", "model", "train", "train.muon"),
+    *("segmentation", "detection", "tampering"),
 )
 _CROPS = {
     "segmentation": ("pad", "scaled", "none"),
@@ -60,7 +64,7 @@ def check_config(config: ConfigDict) -> None:
         require(0 <= config[key] < 1, f"{key} must be from 0 to below 1, not {config[key]}")
     for key in _POSITIVE:
         require_positive(key, config[key])
-    for section in ("data", "augment", "model", "segmentation", "detection", "tampering", "train"):
+    for section in _NEVER_NEGATIVE:
         for name, value in config[section].items():
             if isinstance(value, int | float):
                 require(value >= 0, f"{section}.{name} must not be negative, not {value}")

@@ -15,7 +15,8 @@ from gbgm_jax.streams import Stream
 Batch = dict[str, Any]
 Result = TypeVar("Result")
 
-_MOST_DEFAULT_WORKERS = 16
+# Those that this process may use, which under a scheduler are fewer than the machine has.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,8 +66,8 @@ def in_parallel(
     if not items:
         return
     if workers is None:
-        workers = min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)
-    options = grain.ReadOptions(num_threads=workers, prefetch_buffer_size=max(ahead, workers))
+        workers = CORES
+    options = grain.ReadOptions(num_threads=workers, prefetch_buffer_size=max(ahead, 2 * workers))
     results = iter(grain.MapDataset.range(len(items)).map(guarded).to_iter_dataset(options))
     try:
         for result in results:

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+CONSTANTS = "constants"  # The collection of variables that training never changes.
+
 
 @flax.struct.dataclass
 class Features:
@@ -85,10 +87,16 @@ class Backbone(nn.Module):
     frozen_stages: int = 0
 
     head_name: ClassVar[str] = "fc"  # What timm calls this family's classifier.
+    fits_to_images: ClassVar[bool] = False  # Whether `Network.fitted_to` has anything to do.
 
     @nn.nowrap
     def stages(self) -> Sequence[Stage]:
         raise NotImplementedError
+
+    @nn.nowrap
+    def pool(self, grid: jax.Array) -> jax.Array:
+        """The last grid as `[N, C]` float32, for a classifier with no prefix token."""
+        return grid.mean((1, 2), dtype=jnp.float32)
 
     @nn.nowrap
     def drop_rates(self, count: int) -> Iterator[float]:

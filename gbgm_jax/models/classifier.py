@@ -9,7 +9,7 @@ from gbgm_jax.models.network import Network
 
 
 class Classifier(Network):
-    """Logits from the first prefix token, or from the mean of the grid where there is none."""
+    """Logits from the first prefix token, or from the pooled grid where there is none."""
 
     num_classes: int
     dropout: float = 0.0
@@ -29,5 +29,5 @@ class Classifier(Network):
         """What the head sees, as `[N, C]` float32."""
         features = self.backbone(images, train=train, reuse=reuse)[-1]
         if features.prefix is None:
-            return features.grid.mean((1, 2), dtype=jnp.float32)
+            return self.backbone.plain().pool(features.grid)
         return features.prefix[:, 0].astype(jnp.float32)

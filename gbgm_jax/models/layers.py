@@ -14,8 +14,10 @@ from jax.typing import ArrayLike
 
 from gbgm_jax.models.convolution import convolve
 from gbgm_jax.models.products import bfloat16_product, flat_product
+from gbgm_jax.target import current_target
 
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
+sharing_statistics = jax.make_user_context(True)  # Under `sharing_statistics(False)` it does not.
 
 CONV_INIT = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 FAN_IN_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's own.
@@ -82,7 +84,7 @@ def dense(
 ) -> jax.Array:
     constant = nn.initializers.constant(start)
     layer = partial(nn.Dense, width, use_bias=bias, kernel_init=init, bias_init=constant, name=name)
-    if x.dtype == jnp.bfloat16 and jax.default_backend() == "cpu":
+    if x.dtype == jnp.bfloat16 and current_target().is_cpu:
         return layer(dot_general=bfloat16_product)(x).astype(x.dtype)
     return layer(dtype=x.dtype, dot_general=flat_product)(x)
 
@@ -93,14 +95,23 @@ def gelu(x: jax.Array) -> jax.Array:
 
 
 def batch_norm(
-    x: jax.Array, train: bool, *, name: str, epsilon: float = 1e-5, zero_init: bool = False
+    x: jax.Array,
+    train: bool,
+    *,
+    name: str,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    scale: bool = True,
+    zero_init: bool = False,
 ) -> jax.Array:
+    """`momentum` is the share of the running statistics that a step keeps: 1 less PyTorch's."""
     return nn.BatchNorm(
         use_running_average=not train,
-        momentum=0.9,  # PyTorch's 0.1.
+        momentum=momentum,
         epsilon=epsilon,
+        use_scale=scale,
         scale_init=nn.initializers.zeros if zero_init else nn.initializers.ones,
-        axis_name=_device_axis(),
+        axis_name=_device_axis() if sharing_statistics.value else None,
         dtype=x.dtype,
         name=name,
     )(x)

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 from flax import traverse_util
 
-from gbgm_jax.models.backbone import Backbone
+from gbgm_jax.models.backbone import CONSTANTS, Backbone
 
 Variables = dict[str, Any]
 
@@ -29,6 +29,20 @@ class Network(nn.Module):
         """The backbone's last grid at each stride, from fine to coarse."""
         outputs = self.backbone(images, train=train, reuse=reuse)
         return {s.stride: out.grid for s, out in zip(self.backbone.stages(), outputs, strict=True)}
+
+    @nn.nowrap
+    def fitted_to(self, variables: Variables, images: jax.Array) -> Variables:
+        """`variables`, with the constants that come from data, such as a whitening, computed.
+
+        Args:
+            variables: As `init` gives them.
+            images: A sample of the normalised training images, as NHWC.
+        """
+
+        def constants(variables: Variables, images: jax.Array) -> Variables:
+            return dict(self.apply(variables, images, mutable=[CONSTANTS])[1])
+
+        return variables | jax.jit(constants)(variables, images)
 
     @nn.nowrap
     def init(self, *args: Any, **kwargs: Any) -> Variables:

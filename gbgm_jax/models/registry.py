@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from gbgm_jax.errors import require, require_choice, require_positive
 from gbgm_jax.models.adcd import ADCDNet
+from gbgm_jax.models.airbench import Airbench
 from gbgm_jax.models.backbone import Backbone
 from gbgm_jax.models.cifar_resnet import CifarResNet
 from gbgm_jax.models.classifier import Classifier
@@ -50,6 +51,8 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     "restormer": Restormer,
     "restormer_small": partial(Restormer, 8, (1, 1, 1, 1)),
     # For 32 and 64 px images.
+    "airbench": Airbench,
+    "airbench_half": partial(Airbench, (32, 128, 128)),
     "vit_tiny_patch4_32": partial(ViT, 4, 192, 3, image_size=32),
     "vit_small_patch4_32": partial(ViT, 4, 384, 6, image_size=32),
     "vit_small_patch8_64": partial(ViT, 8, 384, 6, image_size=64),

@@ -1,7 +1,6 @@
 """The parts that the transformers share."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import flax.linen as nn
 import jax
@@ -9,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.nn.initializers import Initializer
 
+from gbgm_jax.models.attention import attend
+from gbgm_jax.models.backbone import CONSTANTS
 from gbgm_jax.models.layers import (
     DENSE_INIT,
     dense,
@@ -31,27 +32,9 @@ def self_attention(tokens: jax.Array, heads: int, bias: jax.Array | None = None)
     """Over `[N, T, C]`; `bias` is added to the `[N, heads, T, T]` logits."""
     count, length, width = tokens.shape
     qkv = dense(tokens, 3 * width, name="attn.qkv").reshape(count, length, 3, heads, -1)
-    mixed = attend(*jnp.unstack(qkv, axis=2), bias=bias)
+    query, key, value = jnp.unstack(qkv, axis=2)
+    mixed = attend(query, key, value, bias)
     return dense(mixed.reshape(tokens.shape), width, name="attn.proj")
-
-
-def attend(*query_key_value: jax.Array, bias: jax.Array | None = None) -> jax.Array:
-    """Over `[N, T, heads, C]`."""
-    query, key, value = query_key_value
-    kernel = attention_kernel(jax.local_devices()[0], query, biased=bias is not None)
-    return jax.nn.dot_product_attention(query, key, value, bias, implementation=kernel)
-
-
-def attention_kernel(device: object, query: jax.Array, biased: bool) -> Literal["cudnn", "xla"]:
-    """cuDNN's fused kernel needs an NVIDIA GPU from Ampere on, and 16-bit inputs.
-
-    It cannot train a bias over an odd number of tokens, which is what Swin's windows hold.
-    """
-    capability = str(getattr(device, "compute_capability", "0")).partition(".")[0]
-    recent = capability.isdecimal() and int(capability) >= 8
-    head = query.shape[-1]
-    fits = query.dtype in (jnp.bfloat16, jnp.float16) and head % 8 == 0 and head <= 128
-    return "cudnn" if recent and fits and not biased else "xla"
 
 
 def transformer_block(
@@ -92,5 +75,5 @@ class _Table(nn.Module):
     @nn.compact
     def __call__(self, fixed: np.ndarray | None) -> jax.Array:
         if fixed is not None:  # A variable all the same, so that it is loaded and exported.
-            return self.variable("constants", "table", jnp.asarray, fixed).value
+            return self.variable(CONSTANTS, "table", jnp.asarray, fixed).value
         return self.param("table", self.initializer, self.shape)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
 import jax
 import numpy as np
 from ml_collections import ConfigDict
@@ -14,7 +13,8 @@ from tqdm import tqdm
 
 from gbgm_jax.data import Dataset, open_dataset
 from gbgm_jax.errors import InputError, require, require_positive
-from gbgm_jax.files import refuse_existing, write_atomically, write_json
+from gbgm_jax.files import local_path, refuse_existing, write_atomically, write_json
+from gbgm_jax.locks import BusyError, locked
 from gbgm_jax.progress import say
 from gbgm_jax.study.methods import method_configs
 from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, Run, plan_runs, saved_config
@@ -23,10 +23,9 @@ from gbgm_jax.study.summary import Summary, summarise
 from gbgm_jax.tasks.resolving import resolve_config, with_absolute_paths
 from gbgm_jax.train import train
 from gbgm_jax.train.loop import DivergedError
-from gbgm_jax.train.run_folder import FolderBusyError
 from gbgm_jax.train.trainer import Trainer
 
-_TIMED_STEPS = 3
+_TIMED_CALLS = 3
 
 
 def compare(
@@ -40,7 +39,7 @@ def compare(
 
     With `shard=(i, n)`, it trains only every `n`th run from the `i`th, but reports on them all.
     """
-    workdir, study = Path(workdir), config.study
+    workdir, study = local_path(workdir), config.study
     require_positive("study.seeds", study.seeds)
     require(0 < study.confidence < 1, "study.confidence must be between 0 and 1")
     methods = method_configs(config)
@@ -60,7 +59,7 @@ def compare(
     metric, resolved = trainers[runs[0].method].task.main_metric, resolve_config(config)
 
     def report() -> Summary:
-        with filelock.FileLock(workdir / ".report.lock"):  # Shards may finish together.
+        with locked(workdir / ".report.lock"):  # Shards may finish together.
             summary = summarise(resolved, metric, [run.outcome(metric) for run in runs])
             write_reports(workdir, summary)
         return summary
@@ -101,10 +100,11 @@ def _build_trainers(methods: dict[str, ConfigDict]) -> dict[str, Trainer]:
 def _estimate(trainer: Trainer) -> float:
     """The seconds that a run's steps take, from a few of them. The run reuses what they compile."""
     state, times = trainer.devices.replicate(trainer.initial_state(0)), []
-    for batch, rows in trainer.feed.shuffled(0, range(1 + _TIMED_STEPS)):
-        state, _ = jax.block_until_ready(trainer.parallel_step(state, batch, rows))
+    stepper = trainer.stepper
+    for _, arguments in stepper.calls(0, range((1 + _TIMED_CALLS) * stepper.most)):
+        state, _ = jax.block_until_ready(stepper.program(state, *arguments))
         times.append(time.perf_counter())
-    return float(np.median(np.diff(times))) * trainer.steps
+    return float(np.median(np.diff(times))) * trainer.steps / stepper.most
 
 
 @contextlib.contextmanager
@@ -112,7 +112,7 @@ def _failure_recorded(run: Run, trainer: Trainer) -> Iterator[None]:
     """A run that fails by itself is recorded. Bad data or a full disk would fail them all."""
     try:
         yield
-    except FolderBusyError as busy:
+    except BusyError as busy:
         say(f"{busy}; passing over it")
     except (DivergedError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).partition("\n")[0]

@@ -15,10 +15,14 @@ from gbgm_jax import models
 from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation, Reusing
 from gbgm_jax.data import Dataset, Resizer, Source
 from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.models.backbone import CONSTANTS
 from gbgm_jax.models.network import Variables
 from gbgm_jax.models.weights import load_tensors, read_tensors
+from gbgm_jax.target import current_target
 from gbgm_jax.tasks import builders
 from gbgm_jax.tasks.task import Task
+
+_FITTED_PIXELS = 1 << 20
 
 
 def shared_parts(config: ConfigDict, class_names: Sequence[str]) -> dict[str, Any]:
@@ -33,7 +37,7 @@ def shared_parts(config: ConfigDict, class_names: Sequence[str]) -> dict[str, An
         "masking": builders.build_masking(config.mask),
         "reusing": builders.build_reusing(config),
         "fill": config.mask.fill,
-        "dtype": config.train.dtype,
+        "dtype": current_target().dtype(config.train.dtype),
         "layer_decay": config.train.layer_decay,
         "head_rate": config.train.head_rate,
     }
@@ -75,6 +79,14 @@ class ImageTask(Task):
         return load_tensors(
             self.model, read_tensors(self.pretrained), self.pretrained, key, new_head
         )
+
+    def fitted_variables(self, variables: Variables, examples: Examples) -> Variables:
+        if self.pretrained or not self.model.backbone.plain().fits_to_images:
+            return variables
+        count = min(examples.count, max(1, _FITTED_PIXELS // self.input_size**2))
+        indices = np.linspace(0, examples.count - 1, count, dtype=int).tolist()
+        images = np.stack([examples.make_at(0, index, index)["image"] for index in indices])
+        return self.model.fitted_to(variables, self.network_inputs(self.normalisation(images)))
 
     def _random_variables(self, key: jax.Array) -> Variables:
         images = jax.ShapeDtypeStruct((1, self.input_size, self.input_size, 3), jnp.float32)
@@ -131,15 +143,16 @@ class ImageTask(Task):
         """The network's outputs in training, and its new statistics."""
         if self.reusing:
             more["reuse"] = self.network_inputs(inputs["reuse"])
-        outputs, model_state = self.model.apply(
+        model_state = {name: tree for name, tree in variables.items() if name != "params"}
+        outputs, changed = self.model.apply(
             variables,
             self.network_inputs(inputs["image"]),
             train=True,
             rngs={"dropout": dropout_key},
-            mutable=[collection for collection in variables if collection != "params"],
+            mutable=[name for name in model_state if name != CONSTANTS],
             **more,
         )
-        return outputs, dict(model_state)
+        return outputs, model_state | dict(changed)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

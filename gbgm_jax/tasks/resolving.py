@@ -4,12 +4,12 @@ import copy
 import dataclasses
 import os
 
-import jax
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
 from gbgm_jax.config import check_config, override
 from gbgm_jax.errors import require, require_choice
+from gbgm_jax.files import not_a_url
 from gbgm_jax.masks.blocks import LARGE_SIDE
 from gbgm_jax.models.cards import Card
 from gbgm_jax.models.weights import architecture
@@ -24,7 +24,8 @@ PATH_KEYS = (
 
 def with_absolute_paths(config: ConfigDict) -> ConfigDict:
     """A copy that means the same from any working folder."""
-    paths = {key: os.path.expanduser(config[key]) for key in PATH_KEYS if config[key] != "sample"}
+    given = {key: not_a_url(config[key]) for key in PATH_KEYS if config[key] != "sample"}
+    paths = {key: os.path.expanduser(path) for key, path in given.items()}
     absolute = {key: os.path.abspath(path) for key, path in paths.items() if os.path.exists(path)}
     return override(copy.deepcopy(config), absolute)
 
@@ -56,8 +57,6 @@ def resolve_config(config: ConfigDict) -> ConfigDict:
         _fit_masks_to_cells(config)
     if masking := builders.build_masking(config.mask):
         config.mask.prob, config.mask.ramp = masking.prob, masking.ramp
-    if config.train.dtype == "auto":
-        config.train.dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     return config
 
 

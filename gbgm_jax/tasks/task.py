@@ -35,6 +35,10 @@ class Task(Protocol):
 
     def initial_variables(self, key: jax.Array) -> Variables: ...
 
+    def fitted_variables(self, variables: Variables, examples: Examples) -> Variables:
+        """The initial variables, with any that are computed from the training examples."""
+        return variables
+
     def rate_scales(self, params: Any) -> Any:
         """A factor on the learning rate for each parameter; 0 freezes it."""
 

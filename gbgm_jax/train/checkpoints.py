@@ -1,4 +1,7 @@
-"""Orbax checkpoints: one folder per step, which gets its name only once it is whole."""
+"""Orbax checkpoints: one folder per step, which counts only once it holds Orbax's commit file.
+
+No folder is ever renamed, since a mounted bucket does that file by file, or not at all.
+"""
 
 import errno
 import shutil
@@ -14,6 +17,7 @@ from gbgm_jax.errors import InputError
 from gbgm_jax.progress import say
 
 _KEPT = 2
+_COMMITTED = "commit_success.txt"
 
 
 def _names(path: Any) -> tuple[str, ...]:
@@ -39,10 +43,14 @@ class Checkpoints:
         host = jax.process_index()  # One host saves by itself, without waiting for the others.
         alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
         handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-        self._orbax = ocp.Checkpointer(handler, multiprocessing_options=alone)
+        in_place = ocp.options.AtomicityOptions(ocp.options.AtomicityMode.COMMIT_FILE)
+        self._orbax = ocp.Checkpointer(
+            handler, multiprocessing_options=alone, atomicity_options=in_place
+        )
 
     def steps(self) -> list[int]:
-        return sorted(int(path.name) for path in self._folder.glob("*") if path.name.isdecimal())
+        names = (marker.parent.name for marker in self._folder.glob(f"*/{_COMMITTED}"))
+        return sorted(int(name) for name in names if name.isdecimal())
 
     def save(self, step: int, state: Any) -> None:
         self._folder.mkdir(exist_ok=True)
@@ -85,9 +93,12 @@ class Checkpoints:
         return None
 
     def _discard(self, step: int) -> None:
-        # Renamed first, so that a crash cannot leave half a checkpoint under a step's name.
-        shutil.rmtree((self._folder / str(step)).rename(self._folder / f"{step}.discarded-tmp"))
+        # The commit file first, so that what a crash leaves does not count.
+        (self._folder / str(step) / _COMMITTED).unlink()
+        shutil.rmtree(self._folder / str(step))
 
     def _remove_unfinished(self) -> None:
-        for path in self._folder.glob("[0-9]*-tmp*"):
-            shutil.rmtree(path, ignore_errors=True)
+        for path in self._folder.glob("[0-9]*"):
+            uncommitted = path.name.isdecimal() and not (path / _COMMITTED).exists()
+            if uncommitted or "-tmp" in path.name:  # Earlier releases wrote under such names.
+                shutil.rmtree(path, ignore_errors=True)

@@ -1,6 +1,7 @@
 """Data parallelism. Every use of pmap, and of more than one host, goes through this module."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,10 +11,15 @@ from jax.experimental import multihost_utils
 
 from gbgm_jax.errors import require
 from gbgm_jax.models.layers import DEVICE_AXIS
+from gbgm_jax.target import Target, current_target
 
 
 def sum_over_devices(tree: Any) -> Any:
     return jax.lax.psum(tree, DEVICE_AXIS)
+
+
+def mean_over_devices(tree: Any) -> Any:
+    return jax.lax.pmean(tree, DEVICE_AXIS)
 
 
 def is_lead_host() -> bool:
@@ -29,9 +35,10 @@ def from_all_hosts(tree: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
-    """The devices of this host that take part."""
+    """The devices of this host that take part, and the target that programs are traced for."""
 
     local: Sequence[Any]
+    target: Target
 
     @classmethod
     def first(cls, count: int = 0) -> "Devices":
@@ -39,7 +46,7 @@ class Devices:
         local = jax.local_devices()
         require(count <= len(local), f"train.devices is {count}, but there are {len(local)}")
         require(not count or jax.process_count() == 1, "train.devices must be 0 on several hosts")
-        return cls(local[: count or None])
+        return cls(local[: count or None], current_target())
 
     @property
     def total(self) -> int:
@@ -50,9 +57,16 @@ class Devices:
         return np.arange(batch_size).reshape(jax.process_count(), -1)[jax.process_index()]
 
     def map(self, function: Callable[..., Any], donate_first: bool = False) -> Callable[..., Any]:
+        """`function` on every device, each with its own slice of the arguments' first axis."""
+
+        @functools.wraps(function, updated=())
+        def for_target(*arguments: Any) -> Any:
+            with self.target.chosen():
+                return function(*arguments)
+
         devices = self.local if jax.process_count() == 1 else None
         donated = (0,) if donate_first else ()
-        return jax.pmap(function, DEVICE_AXIS, devices=devices, donate_argnums=donated)
+        return jax.pmap(for_target, DEVICE_AXIS, devices=devices, donate_argnums=donated)
 
     def replicate(self, tree: Any) -> Any:
         # Laid out as pmap's own outputs are, or the second step would compile again.

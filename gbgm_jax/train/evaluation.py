@@ -31,8 +31,8 @@ class Evaluator:
             workers=workers,
             resident_bytes=resident_bytes,
         )
-        self._statistics = devices.map(statistics)
-        self._finish, self._workers = examples.finish, workers
+        self.examples, self.program = examples, devices.map(statistics)
+        self._workers = workers
 
     def batches(self, replicated: Variables) -> Iterator[Batch]:
         """The statistics of this host's share of each batch, padding included."""
@@ -40,11 +40,11 @@ class Evaluator:
         bar = progress_bar("evaluating", total=feed.count, unit="img", leave=False, disable=hidden)
         with bar:
             for batch in feed.in_order():
-                yield self._finished(Devices.unshard(self._statistics(replicated, batch)))
+                yield self._finished(Devices.unshard(self.program(replicated, batch)))
                 bar.update(min(feed.batch_size, feed.count - bar.n))
 
     def _finished(self, statistics: Batch) -> Batch:
-        if not (finish := self._finish):
+        if not (finish := self.examples.finish):
             return statistics
         rows = unstack(statistics)
         return stack(list(in_parallel(lambda i: finish(rows[i]), range(len(rows)), self._workers)))

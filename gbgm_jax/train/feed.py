@@ -1,7 +1,8 @@
 """Batches on their way to the devices, from a set that stays there or from one that streams."""
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from gbgm_jax.data.loader import Batch, Examples, in_parallel, load_batches, shuffled_indices
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices
+
+Order = Callable[[np.ndarray], np.ndarray]  # From places in a run to the examples' indices.
 
 
 class Feed:
@@ -26,7 +29,9 @@ class Feed:
         self.count, self.batch_size = examples.count, batch_size
         self._examples, self._devices, self._workers = examples, devices, workers
         self._share = devices.share(batch_size)
+        self._rows = devices.shard(self._share.astype(np.int32))
         size = sum(np.asarray(array).nbytes for array in examples.make(0, None).values())
+        self.batch_bytes = size * len(self._share)
         # With several hosts, each reads only its share.
         fits = size * examples.count <= resident_bytes and jax.process_count() == 1
         self._resident = fits and not examples.random
@@ -56,22 +61,42 @@ class Feed:
 
     def shuffled(self, seed: int, steps: range) -> Iterator[tuple[Batch, np.ndarray]]:
         """Each training step's batch, with its examples' rows in the global batch."""
-        rows = self._devices.shard(self._share.astype(np.int32))
         order = functools.partial(shuffled_indices, seed, self.count)
-        return ((batch, rows) for batch in self._batches(order, steps, seed))
+        return ((batch, self._rows) for batch in self._batches(order, steps, seed))
+
+    def stacked(
+        self, seed: int, spans: Sequence[range], depth: int
+    ) -> Iterator[tuple[Batch, np.ndarray]]:
+        """As `shuffled`, with the batches of each of the consecutive `spans` on a second axis.
+
+        A span's last batch is repeated until there are `depth`.
+        """
+
+        def padded_stack(*arrays: np.ndarray) -> np.ndarray:
+            return np.stack([*arrays, *[arrays[-1]] * (depth - len(arrays))], axis=1)
+
+        order = functools.partial(shuffled_indices, seed, self.count)
+        if self._resident:
+            for span in spans:
+                indices = (self._devices.shard(self._chosen(order, step)[0]) for step in span)
+                yield self._take(self._store, padded_stack(*indices)), self._rows
+        elif spans:
+            batches = self._batches(order, range(spans[0].start, spans[-1].stop), seed)
+            for span in spans:
+                yield jax.tree.map(padded_stack, *itertools.islice(batches, len(span))), self._rows
 
     def in_order(self) -> Iterator[Batch]:
         """Every example once; the last one is repeated to fill the last batch."""
         steps = range(-(-self.count // self.batch_size))
         return self._batches(lambda places: np.minimum(places, self.count - 1), steps, seed=0)
 
-    def _batches(
-        self, order: Callable[[np.ndarray], np.ndarray], steps: range, seed: int
-    ) -> Iterator[Batch]:
-        def rows(step: int) -> tuple[np.ndarray, np.ndarray]:
-            places = step * self.batch_size + self._share
-            return order(places).astype(np.int32), places
+    def _chosen(self, order: Order, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of a step's examples, and their places in the run."""
+        places = step * self.batch_size + self._share
+        return order(places).astype(np.int32), places
 
+    def _batches(self, order: Order, steps: range, seed: int) -> Iterator[Batch]:
+        rows = functools.partial(self._chosen, order)
         if self._resident:
             store = self._store
             return (self._take(store, self._devices.shard(rows(step)[0])) for step in steps)

@@ -9,6 +9,8 @@ _LOOPBACK = ("127.", "localhost:", "[::1]:")
 
 def join_hosts(coordinator: str, hosts: int | None, host_id: int | None) -> None:
     """Must come before any other use of JAX. `auto` reads the rest from Slurm or a TPU pod."""
+    # That service would take SIGTERM, and end the process before a checkpoint is written.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
         if coordinator == "auto":
             require(

@@ -29,7 +29,8 @@ class Logs:
         kept = (row for row in read_rows(folder) if row["step"] < first_step)
         write_atomically(self._path, "".join(json.dumps(row) + "\n" for row in kept).encode())
         # Written directly: SummaryWriter's thread would hide a full disk, and then block.
-        self._events = EventsWriter(str(folder / "events"), f".{first_step}")
+        # The path is absolute, since tensorboardX takes any that starts with `s3:` for a bucket.
+        self._events = EventsWriter(str(folder.absolute() / "events"), f".{first_step}")
         self._event(first_step, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, step: int, values: Mapping[str, float]) -> None:

@@ -17,10 +17,11 @@ from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.interrupts import deferred_signals
-from gbgm_jax.train.logs import Logs
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.step import State
+from gbgm_jax.train.stepper import Metrics
 from gbgm_jax.train.trainer import Trainer
+from gbgm_jax.train.writer import Writer
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}, {rate_noinv_fmt}{postfix}"
 _HOSTS_AGREE_EVERY = 10  # Steps between asking the other hosts whether they got a signal.
@@ -50,37 +51,35 @@ def train(
         return result
     trainer = trainer or Trainer(config, dataset)
     with contextlib.ExitStack() as stack:
-        if is_lead_host():
-            stack.enter_context(run.locked())
+        writer = stack.enter_context(Writer(run)) if is_lead_host() else None
+        if writer:
             run.check(config, dataset)  # Another process may have written since the first look.
         saved = run.checkpoints.restore()
         state = trainer.restored_state(saved) if saved else trainer.initial_state(config.seed)
         start = int(state.step)
         if len(set(from_all_hosts(np.int32(start)).tolist())) > 1:
             raise InputError(f"the hosts see different checkpoints; they must share {run.path}")
-        logs = None
-        if is_lead_host():
-            run.describe(config, dataset)
-            logs = Logs(run.path, start + 1 if saved else 0)
-            stack.callback(logs.close)
-        loop = _Loop(config, trainer, run, logs, state)
+        if writer:
+            run.describe(config, dataset, trainer.dtype)
+            writer.open_logs(start + 1 if saved else 0)
+        loop = _Loop(config, trainer, writer, state)
         del saved, state  # The devices have their own copy.
         loop.announce(len(dataset.train), len(dataset.class_names))
         result = loop.finish()
-        if is_lead_host():
+        if writer:
             run.write_result(result)
     return result
 
 
 class _Loop:
     def __init__(
-        self, config: ConfigDict, trainer: Trainer, run: RunFolder, logs: Logs | None, state: State
+        self, config: ConfigDict, trainer: Trainer, writer: Writer | None, state: State
     ) -> None:
-        self.config, self.trainer, self.run, self.logs = config, trainer, run, logs
+        self.config, self.trainer, self.writer = config, trainer, writer
         self.step = int(state.step)
         self.parameters = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
         self.state: State = trainer.devices.replicate(state)
-        self.pending: list[dict[str, np.ndarray]] = []  # Metrics of the steps since the last row.
+        self.pending: list[Metrics] = []  # Metrics of the steps since the last row.
         self.durations: list[float] = []
         self.scores: dict[str, float] = {}
         self.shown_score = ""
@@ -94,7 +93,8 @@ class _Loop:
             say(
                 f"{self.config.model.name}{wrapped} ({self.parameters:,} parameters), mask "
                 f"{self.config.mask.name}, {images:,} images{sorted_into}, "
-                f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind}, "
+                f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind} "
+                f"in {self.trainer.dtype}, "
                 f"{self.trainer.steps:,} steps{resumed}"
             )
 
@@ -107,7 +107,8 @@ class _Loop:
 
     def run_steps(self) -> None:
         trainer, size = self.trainer, self.config.train.batch_size
-        batches = trainer.feed.shuffled(self.config.seed, range(self.step, trainer.steps))
+        steps = range(self.step, trainer.steps)
+        calls = trainer.stepper.calls(self.config.seed, steps, lambda done: any(self.due(done)))
         self.bar = progress_bar(
             "training",
             total=trainer.steps * size,
@@ -119,44 +120,51 @@ class _Loop:
         self.clock = time.perf_counter()
         in_flight = None
         with self.bar, deferred_signals() as signals:
-            for batch, rows in batches:
-                self.state, metrics = trainer.parallel_step(self.state, batch, rows)
-                self.step += 1
-                # Reading the previous step's metrics keeps the devices busy, and one step ahead.
+            for count, arguments in calls:
+                self.state, metrics = trainer.stepper.program(self.state, *arguments)
+                self.step += count
+                # Reading the previous call's metrics keeps the devices busy, and one call ahead.
                 self.collect(in_flight)
-                in_flight = metrics
-                stop = self.agreed_signal(signals)
-                if any(due := self.due(stop)):
+                in_flight = metrics, count
+                stop = self.agreed_signal(signals, count)
+                logging, scoring, saving = self.due(self.step)
+                if logging or saving or stop:
                     self.collect(in_flight)
                     in_flight = None
-                    self.pause(*due)
-                self.bar.update(size)
-                if self.step == trainer.steps:  # A signal during the last scoring counts too.
-                    stop = self.agreed_signal(signals)
+                    self.pause(logging, scoring, saving or bool(stop))
+                self.bar.update(size * count)
+                last = self.step == trainer.steps
+                if self.writer and (stop or last):  # While a second signal can do no harm.
+                    self.writer.wait()
+                if last:  # A signal during the last scoring counts too.
+                    stop = self.agreed_signal(signals, count)
                 if stop:
                     raise Interrupted(self.step, stop)
 
-    def collect(self, metrics: Any) -> None:
-        if metrics is not None:
-            self.pending.append(self.trainer.devices.unreplicate(metrics))
-            self.durations.append(time.perf_counter() - self.clock)
-            self.clock += self.durations[-1]
-            if not np.isfinite(self.pending[-1]["loss"]):
-                raise DivergedError(self.step)
+    def collect(self, call: tuple[Metrics, int] | None) -> None:
+        if call is None:
+            return
+        metrics, count = call
+        steps = self.trainer.stepper.by_step(metrics, count)
+        self.pending += steps
+        before, self.clock = self.clock, time.perf_counter()
+        self.durations += [(self.clock - before) / count] * count
+        if not all(np.isfinite(step["loss"]) for step in steps):
+            raise DivergedError(self.step)
 
-    def agreed_signal(self, signals: list[int]) -> int:
-        between = self.step % _HOSTS_AGREE_EVERY and self.step < self.trainer.steps
-        if jax.process_count() > 1 and between:
+    def agreed_signal(self, signals: list[int], just_taken: int) -> int:
+        asking = self.step % _HOSTS_AGREE_EVERY < just_taken or self.step == self.trainer.steps
+        if jax.process_count() > 1 and not asking:
             return 0
         return int(from_all_hosts(np.int32(max(signals, default=0))).max())
 
-    def due(self, stop: int) -> tuple[bool, bool, bool]:
-        """Whether to log, to evaluate and to save after this step."""
-        train, last = self.config.train, self.step == self.trainer.steps
+    def due(self, done: int) -> tuple[bool, bool, bool]:
+        """Whether to log, to evaluate and to save once `done` steps are taken."""
+        train, last = self.config.train, done == self.trainer.steps
         period = train.eval_every_epochs * self.trainer.steps_per_epoch
-        scoring = last or (period > 0 and self.step // period > (self.step - 1) // period)
-        logging = scoring or self.step % train.log_every == 0
-        return logging, scoring, last or bool(stop) or self.step % train.checkpoint_every == 0
+        scoring = last or (period > 0 and done // period > (done - 1) // period)
+        logging = scoring or done % train.log_every == 0
+        return logging, scoring, last or done % train.checkpoint_every == 0
 
     def pause(self, logging: bool, scoring: bool, saving: bool) -> None:
         # The row comes before the checkpoint: a resume drops extra rows but cannot redo lost ones.
@@ -185,9 +193,9 @@ class _Loop:
         return {f"eval/{name}": value for name, value in scores.items() if math.isfinite(value)}
 
     def write(self, row: dict[str, float]) -> None:
-        if not self.logs:
+        if not self.writer:
             return
-        self.logs.write(self.step, row)
+        self.writer.log(self.step, row)
         main = f"eval/{self.trainer.task.main_metric}"
         if main in row:
             self.shown_score = f", {main} {row[main]:.4f}"
@@ -201,5 +209,5 @@ class _Loop:
         state = self.trainer.devices.unreplicate(self.state)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
             raise DivergedError(self.step)
-        if is_lead_host():
-            self.run.checkpoints.save(self.step, state)
+        if self.writer:
+            self.writer.save(self.step, state)

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
+from gbgm_jax.train.muon import limit_kernel_norms, muon
+
 
 def build_schedule(config: ConfigDict, steps: int, steps_per_epoch: float) -> optax.Schedule:
     """A linear warm-up that starts above zero, then a decay to zero. From the `train` section."""
@@ -33,11 +35,16 @@ def build_optimizer(config: ConfigDict, schedule: optax.Schedule) -> optax.Gradi
     """SGD adds its weight decay to the gradient, and AdamW to the update, as in PyTorch."""
     clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
     decay = ("decay", optax.add_decayed_weights(config.weight_decay, decayed))
-    if config.optimizer == "sgd":
-        middle = [decay, ("momentum", optax.trace(config.momentum, config.nesterov))]
-    else:
-        middle = [("adam", optax.scale_by_adam(*config.betas)), decay]
+    sgd = [decay, ("momentum", optax.trace(config.momentum, config.nesterov))]
+    rate = ("rate", optax.scale_by_learning_rate(schedule))
     # The names are the keys of the optimiser's state in checkpoints.
-    return optax.named_chain(
-        ("clip", clip), *middle, ("rate", optax.scale_by_learning_rate(schedule))
-    )
+    steps: list[tuple[str, optax.GradientTransformation]]
+    if config.optimizer == "sgd":
+        steps = [*sgd, rate]
+    elif config.optimizer == "adamw":
+        steps = [("adam", optax.scale_by_adam(*config.betas)), decay, rate]
+    else:
+        steps = [("muon", muon(config.muon, optax.named_chain(*sgd), config.weight_decay)), rate]
+        if config.muon.max_norm:
+            steps.append(("limit", limit_kernel_norms(config.muon.max_norm)))
+    return optax.named_chain(("clip", clip), *steps)

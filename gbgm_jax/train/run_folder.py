@@ -1,13 +1,12 @@
 """A run's folder: who may write to it, what it records, and whether a config may resume it."""
 
-import contextlib
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 import jax
 from ml_collections import ConfigDict
 
@@ -15,8 +14,17 @@ import gbgm_jax
 from gbgm_jax import masks
 from gbgm_jax.config import flatten, from_dict
 from gbgm_jax.data import Dataset
-from gbgm_jax.errors import InputError, require
-from gbgm_jax.files import read_csv, read_json, read_record, refuse_existing, write_csv, write_json
+from gbgm_jax.errors import require
+from gbgm_jax.files import (
+    local_path,
+    read_csv,
+    read_json,
+    read_record,
+    refuse_existing,
+    write_csv,
+    write_json,
+)
+from gbgm_jax.locks import locked
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
 
@@ -29,17 +37,13 @@ _INCIDENTAL = {
     *("data.source", "data.tfds_dir", "data.workers", "data.resident_mb", "model.remat"),
     *("train.devices", "train.checkpoint_every", "train.log_every", "train.eval_every_epochs"),
     *("data.class_list", "reconstruction.lpips", "reconstruction.lpips_trunk"),
-    "detection.min_score",
+    *("detection.min_score", "train.steps_per_call"),
 }
-
-
-class FolderBusyError(InputError):
-    """Another process holds the run's lock."""
 
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = local_path(path)
         self.checkpoints = Checkpoints(self.path / _CHECKPOINTS)
 
     @staticmethod
@@ -76,6 +80,8 @@ class RunFolder:
         if not self.checkpoints.steps() and not self.result():
             return
         before, now = _settings(self.config()), _settings(config)
+        if "auto" in (before["train.dtype"], now["train.dtype"]):  # Each machine chooses.
+            del now["train.dtype"]
         changes = [
             f"{key} was {before[key]!r}, now {now[key]!r}"
             for key in now
@@ -88,24 +94,18 @@ class RunFolder:
             f"{self.path} holds a different run ({'; '.join(changes)}); use another --workdir",
         )
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system releases the lock when the process ends, however it ends."""
+    def locked(self) -> AbstractContextManager[Callable[[], None]]:
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(self.path / ".lock", blocking=False).acquire()
-        except filelock.Timeout as error:
-            raise FolderBusyError(f"another process is training in {self.path}") from error
-        with held:
-            yield
+        return locked(self.path / ".lock", busy=f"another process is training in {self.path}")
 
-    def describe(self, config: ConfigDict, dataset: Dataset) -> None:
+    def describe(self, config: ConfigDict, dataset: Dataset, dtype: str) -> None:
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         record = {
             "format_version": FORMAT_VERSION,
             "versions": {"gbgm_jax": gbgm_jax.__version__, "python": platform.python_version()}
             | versions,
             "device": jax.local_devices()[0].device_kind,
+            "dtype": dtype,
             "data_fingerprint": dataset.fingerprint,
             "examples": {"train": len(dataset.train), "eval": len(dataset.eval)},
             "skipped": list(dataset.skipped),

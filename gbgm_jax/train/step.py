@@ -10,10 +10,12 @@ import numpy as np
 import optax
 
 from gbgm_jax.data.loader import Batch
+from gbgm_jax.models.layers import sharing_statistics
 from gbgm_jax.models.network import Variables
 from gbgm_jax.streams import Stream
+from gbgm_jax.target import current_target
 from gbgm_jax.tasks import Task
-from gbgm_jax.train.devices import sum_over_devices
+from gbgm_jax.train.devices import mean_over_devices, sum_over_devices
 
 
 @flax.struct.dataclass
@@ -49,6 +51,7 @@ class Step:
     accumulate: int = 1
     sam_rho: float = 0.0
     ema_decay: float = 0.0
+    sync_batch_norm: bool = True
 
     def initial_state(self, seed: int, variables: Variables) -> State:
         optimizer = jax.jit(self.optimizer.init)(variables["params"])
@@ -65,6 +68,9 @@ class Step:
         scales = self.task.rate_scales(params)
 
         grads, model_state, metrics = self._gradients(state.variables, scales, inputs, dropout_key)
+        if not self.sync_batch_norm and "batch_stats" in model_state:
+            # Once for all layers, so that every device still holds the same state.
+            model_state["batch_stats"] = mean_over_devices(model_state["batch_stats"])
         if self.sam_rho:
             # optax.contrib.sam would keep a second copy of the weights in the optimiser's state.
             reach = self.sam_rho / (optax.tree.norm(grads) + 1e-12)
@@ -83,6 +89,27 @@ class Step:
             )
         return State(state.step + 1, state.seed, variables, optimizer, average), metrics
 
+    def several(
+        self, state: State, batches: Batch, rows: jax.Array, count: jax.Array
+    ) -> tuple[State, dict[str, jax.Array]]:
+        """A step on each of the first `count` stacked batches, with their metrics stacked too.
+
+        `count` is data, so that one program serves however soon the next pause comes.
+        """
+        most = len(jax.tree.leaves(batches)[0])
+
+        @jax.jit  # So that finding the metrics' shapes does not trace the step a second time.
+        def take(state: State, index: jax.Array) -> tuple[State, dict[str, jax.Array]]:
+            return self(state, jax.tree.map(lambda a: a[index], batches), rows)
+
+        def advance(index: jax.Array, carry: Any) -> Any:
+            state, metrics = take(carry[0], index)
+            return state, {name: carry[1][name].at[index].set(metrics[name]) for name in metrics}
+
+        names = jax.eval_shape(take, state, count)[1]
+        empty = {name: jnp.zeros(most, jnp.float32) for name in names}
+        return jax.lax.fori_loop(jnp.int32(0), count, advance, (state, empty))
+
     def _gradients(
         self, variables: Variables, scales: Any, inputs: Batch, dropout_key: jax.Array
     ) -> tuple[Any, Variables, dict[str, jax.Array]]:
@@ -91,7 +118,8 @@ class Step:
 
         def objective(params: Any, model_state: Variables, part: Batch, key: jax.Array) -> Any:
             params = jax.tree.map(lambda p, s: p if s else jax.lax.stop_gradient(p), params, scales)
-            loss = self.task.loss(model_state | {"params": params}, part, key)
+            with sharing_statistics(self.sync_batch_norm):
+                loss = self.task.loss(model_state | {"params": params}, part, key)
             return loss.total, loss
 
         def sums(model_state: Variables, part: Batch, key: jax.Array) -> tuple[Variables, Any]:
@@ -113,7 +141,7 @@ class Step:
         else:
             zeros = optax.tree.zeros_like(jax.eval_shape(sums, model_state, inputs, dropout_key)[1])
             # On a CPU, XLA runs a convolution's gradient about ten times slower inside a loop.
-            unroll = jax.default_backend() == "cpu"
+            unroll = current_target().is_cpu
             (model_state, totals), _ = jax.lax.scan(
                 add, (model_state, zeros), jnp.arange(self.accumulate), unroll=unroll
             )

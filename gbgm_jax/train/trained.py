@@ -39,6 +39,12 @@ class Trained:
         return dataclasses.replace(self, task=_inference_task(self.config, self.class_names))
 
 
+def _for_this_machine(config: ConfigDict) -> ConfigDict:
+    """Another machine may have trained the model. float32 stays, since it is right on any."""
+    dtype = "float32" if config.train.dtype == "float32" else "auto"
+    return override(config, {"train.devices": 0, "train.dtype": dtype})
+
+
 def _inference_task(config: ConfigDict, class_names: Sequence[str]) -> ImageTask:
     """Without the training masks: a stored config must not be able to import a module."""
     harmless = {"mask.name": "none", "model.maskanynet.strategy": "patch_grid"}
@@ -51,7 +57,7 @@ def _inference_task(config: ConfigDict, class_names: Sequence[str]) -> ImageTask
 def load_run(workdir: str | Path) -> Trained:
     """The newest weights of a run: their moving average, if the run keeps one."""
     run = RunFolder(workdir)
-    config, class_names = run.config(), run.record()["class_names"]
+    config, class_names = _for_this_machine(run.config()), run.record()["class_names"]
     saved = run.checkpoints.restore()
     require(saved, f"{workdir} has no checkpoint yet")
     assert saved is not None
@@ -69,7 +75,7 @@ def load_weights(source: str) -> Trained:
     card = models.read_card(source)
     require(card.name, f"{source} is neither a run folder nor weights with a config.json")
     if card.run_config:
-        config = from_dict(card.run_config)
+        config = _for_this_machine(from_dict(card.run_config))
     else:
         settings = {
             "task": card.task,

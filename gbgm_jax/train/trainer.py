@@ -16,24 +16,34 @@ from gbgm_jax.train.evaluation import Evaluator
 from gbgm_jax.train.feed import Feed
 from gbgm_jax.train.optimizers import build_optimizer, build_schedule
 from gbgm_jax.train.step import State, Step
+from gbgm_jax.train.stepper import Stepper
+
+# Up to these sizes, an accelerator is done with a step about as soon as Python has started it.
+_SMALL_BATCH_BYTES, _SMALL_MODEL_VALUES = 4 << 20, 30_000_000
+_STEPS_PER_CALL = 16
 
 
 class Trainer:
     """Building one compiles nothing, and reads only the first example of each split.
 
     It does not depend on the seed, so runs that differ only in that can share what it compiles.
+    Without `devices`, it takes this host's first `train.devices`.
     """
 
-    def __init__(self, config: ConfigDict, dataset: Dataset) -> None:
+    def __init__(
+        self, config: ConfigDict, dataset: Dataset, devices: Devices | None = None
+    ) -> None:
         train, self.dataset = config.train, dataset
-        self.devices = Devices.first(train.devices)
+        self.devices = devices or Devices.first(train.devices)
         parts = self.devices.total * train.accumulate
         require(
             train.batch_size % parts == 0,
             f"train.batch_size ({train.batch_size}) must be a multiple of {parts}: "
             f"{self.devices.total} devices times train.accumulate",
         )
-        self.task = build_task(config, dataset.class_names)
+        self.dtype = self.devices.target.dtype(train.dtype)
+        with self.devices.target.chosen():
+            self.task = build_task(config, dataset.class_names)
         self.train_examples, eval_examples = self.task.examples(dataset)
         self.steps_per_epoch = self.train_examples.count / train.batch_size
         self.steps = train.steps or math.ceil(round(train.epochs * self.steps_per_epoch, 6))
@@ -45,10 +55,13 @@ class Trainer:
             train.accumulate,
             train.sam_rho,
             train.ema_decay,
+            train.sync_batch_norm,
         )
         self.parallel_step = self.devices.map(self.step, donate_first=True)
         loading = {"workers": config.data.workers, "resident_bytes": config.data.resident_mb << 20}
         self.feed = Feed(self.train_examples, self.devices, train.batch_size, **loading)
+        most = train.steps_per_call or self._steps_per_call()
+        self.stepper = Stepper(self.step, self.feed, self.devices, most)
         eval_batch = train.batch_size // train.accumulate
         self.evaluator = Evaluator(
             self.task.statistics, eval_examples, self.devices, eval_batch, **loading
@@ -57,8 +70,17 @@ class Trainer:
         key = jax.eval_shape(jax.random.key, 0)
         jax.eval_shape(self.task.augment, key, key, self.train_examples.make(0, None), 0.0)
 
+    def _steps_per_call(self) -> int:
+        # On a CPU, XLA runs a convolution's gradient about ten times slower inside a loop.
+        if self.devices.target.is_cpu or self.feed.batch_bytes > _SMALL_BATCH_BYTES:
+            return 1
+        values = sum(leaf.size for leaf in jax.tree.leaves(self.task.abstract_variables()))
+        return _STEPS_PER_CALL if values <= _SMALL_MODEL_VALUES else 1
+
     def initial_state(self, seed: int) -> State:
-        return self.step.initial_state(seed, self.task.initial_variables(Stream.WEIGHTS.key(seed)))
+        variables = self.task.initial_variables(Stream.WEIGHTS.key(seed))
+        variables = self.task.fitted_variables(variables, self.train_examples)
+        return self.step.initial_state(seed, variables)
 
     def abstract_state(self) -> State:
         return jax.eval_shape(

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gbgm_jax.cli import cache
+from gbgm_jax.cli import cache, main
 
 
 @pytest.fixture
@@ -29,3 +29,9 @@ def test_a_folder_that_others_can_write_is_not_used(environment, tmp_path):
     (tmp_path / "gbgm_jax").chmod(0o777)
     cache.cache_compiled_programs()
     assert "JAX_COMPILATION_CACHE_DIR" not in environment
+
+
+@pytest.mark.parametrize(("flags", "cached"), [([], True), (["--coordinator=auto"], False)])
+def test_several_hosts_get_no_cache_of_their_own(environment, flags, cached):
+    assert main(["train", *flags]) == 1  # With no config, it stops before it joins any host.
+    assert ("JAX_COMPILATION_CACHE_DIR" in environment) == cached

@@ -8,7 +8,6 @@ import pytest
 
 from gbgm_jax import models
 from gbgm_jax.models.convolution import convolve
-from gbgm_jax.models.transformer import attention_kernel
 from gbgm_jax.models.vit import resize_positions
 from tests.helpers import KEY, SMALL_FAMILIES, random_variables
 
@@ -115,18 +114,3 @@ def test_resizing_positions_leaves_the_class_token_alone():
     positions = jnp.ones((1, 197, 4)).at[0, 0].set(9)
     resized = resize_positions(positions, 8, 12)
     np.testing.assert_allclose(resized, jnp.ones((1, 97, 4)).at[0, 0].set(9), atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("capability", "dtype", "biased", "kernel"),
-    [
-        ("9.0", jnp.bfloat16, False, "cudnn"),
-        ("9.0", jnp.float32, False, "xla"),
-        ("9.0", jnp.bfloat16, True, "xla"),
-        ("7.5", jnp.bfloat16, False, "xla"),
-        ("gfx90a", jnp.bfloat16, False, "xla"),
-    ],
-)
-def test_the_fused_kernel_is_chosen_only_where_it_runs(capability, dtype, biased, kernel):
-    device = type("Device", (), {"compute_capability": capability})
-    assert attention_kernel(device, jax.ShapeDtypeStruct((1, 197, 12, 64), dtype), biased) == kernel

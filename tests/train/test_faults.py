@@ -134,25 +134,30 @@ assert main(["check", "--config.data.source=tfds:imagenet2012", "--config.data.t
     assert result.returncode == 0, result.stderr
 
 
-def start_hosts(flags):
+def start_hosts(flags, cache):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_COMPILATION_CACHE_DIR": str(cache)}
     shared = (*flags, f"--coordinator={address}", "--hosts=2")
     return [start(*shared, f"--host-id={host}", env=environment) for host in range(2)]
 
 
 def test_two_hosts_match_one_and_their_checkpoint_resumes_on_one_device(folder, tmp_path):
-    options = {"train.steps": 30, "data.image_size": 8, "train.learning_rate": 0.002}
+    options = {"train.steps": 60, "data.image_size": 8, "train.learning_rate": 0.002}
     options |= {"train.devices": 0, "train.checkpoint_every": 1000}
-    hosts = start_hosts(small_flags(folder, tmp_path / "hosts", options))
+    workdir, cache, hosts = tmp_path / "hosts", tmp_path / "cache", []
+    flags = small_flags(folder, workdir, options)
     try:
-        wait_for_step(hosts[0], tmp_path / "hosts", 1)
-        hosts[1].terminate()  # A signal to either host stops both.
-        assert [host.wait(timeout=300) for host in hosts] == [143, 143]
-        shutil.copytree(tmp_path / "hosts", tmp_path / "single")
-        hosts = start_hosts(small_flags(folder, tmp_path / "hosts", options))
+        for signalled in (1, 0):  # A signal to either host saves, and stops both.
+            hosts = start_hosts(flags, cache)
+            wait_for_step(hosts[0], workdir, logged_steps(workdir) + 1)
+            hosts[signalled].terminate()
+            assert [host.wait(timeout=300) for host in hosts] == [143, 143]
+            assert saved_state(workdir)["step"] == logged_steps(workdir) < 60
+            assert any(cache.iterdir())  # So the next start is a warm one.
+        shutil.copytree(workdir, tmp_path / "single")
+        hosts = start_hosts(flags, cache)
         for host in hosts:
             finish(host)
     finally:
@@ -166,4 +171,4 @@ def test_two_hosts_match_one_and_their_checkpoint_resumes_on_one_device(folder, 
     results = [json.loads((run / "result.json").read_text())["metrics"] for run in runs]
     chex.assert_trees_all_close(*results, atol=1e-4)
     assert results[0]["count"] == 37
-    assert [row["step"] for row in log_rows(runs[0])] == list(range(1, 31))
+    assert [row["step"] for row in log_rows(runs[0])] == list(range(1, 61))

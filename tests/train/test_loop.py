@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import threading
 from signal import SIGTERM, raise_signal
 
 import chex
@@ -12,6 +14,7 @@ from gbgm_jax.data.sources import ArraySource
 from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.train import train
 from gbgm_jax.train.checkpoints import Checkpoints
+from gbgm_jax.train.logs import Logs
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
 from tests.helpers import (
@@ -84,7 +87,7 @@ def test_a_resume_is_exact(folder, whole, crashed):
     assert losses[0] == losses[1]
 
 
-@pytest.mark.parametrize("damage", ["unfinished", "empty", "truncated"])
+@pytest.mark.parametrize("damage", ["unfinished", "uncommitted", "empty", "truncated"])
 def test_a_half_written_checkpoint_is_passed_over(folder, whole, crashed, damage):
     good = crashed / "checkpoints" / "4"
     if damage == "empty":
@@ -93,9 +96,54 @@ def test_a_half_written_checkpoint_is_passed_over(folder, whole, crashed, damage
         name = "8.orbax-checkpoint-tmp" if damage == "unfinished" else "8"
         for file in shutil.copytree(good, good.with_name(name)).rglob("d/*"):
             file.write_bytes(file.read_bytes()[:40])
+        if damage == "uncommitted":
+            (good.with_name(name) / "commit_success.txt").unlink()
     train(small_config(folder, RICH), crashed)
     chex.assert_trees_all_equal(saved_state(crashed), saved_state(whole))
     assert sorted(path.name for path in good.parent.iterdir()) == ["10", "8"]
+
+
+def test_checkpoints_need_no_folder_to_be_renamed(folder, whole, tmp_path, monkeypatch):
+    """As on a mounted bucket."""
+
+    def for_files_only(rename):
+        def checked(source, target, **options):
+            assert not os.path.isdir(source)
+            rename(source, target, **options)
+
+        return checked
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, for_files_only(getattr(os, name)))
+    train(small_config(folder, RICH), tmp_path)
+    chex.assert_trees_all_equal(saved_state(tmp_path), saved_state(whole))
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(folder, whole, tmp_path, monkeypatch):
+    save, write, went_on = Checkpoints.save, Logs.write, threading.Event()
+
+    def slow_save(self, step, state):
+        assert went_on.wait(60)
+        save(self, step, state)
+
+    def watched_write(self, step, values):
+        write(self, step, values)
+        if step == 7:  # The first checkpoint is of step 4.
+            went_on.set()
+
+    monkeypatch.setattr(Checkpoints, "save", slow_save)
+    monkeypatch.setattr(Logs, "write", watched_write)
+    train(small_config(folder, RICH), tmp_path)
+    chex.assert_trees_all_equal(saved_state(tmp_path), saved_state(whole))
+
+
+def test_a_resume_is_exact_with_several_steps_in_a_call(folder, tmp_path):
+    config = small_config(folder, {"train.steps_per_call": 3, "train.log_every": 5})
+    train(config, tmp_path / "whole")
+    crash_before_saving(8, config, tmp_path / "crashed")
+    train(config, tmp_path / "crashed")
+    chex.assert_trees_all_equal(*(saved_state(tmp_path / name) for name in ("whole", "crashed")))
+    assert [row["step"] for row in log_rows(tmp_path / "crashed")] == [5, 10]
 
 
 def test_a_run_whose_checkpoints_are_all_damaged_is_not_restarted(folder, crashed):

@@ -92,6 +92,18 @@ def test_sam_takes_batch_norm_statistics_from_its_first_pass(folder):
     assert not np.allclose(sam["params"]["head"]["kernel"], sgd["params"]["head"]["kernel"])
 
 
+def test_unshared_batch_norm_is_each_devices_own_and_its_running_statistics_agree(folder):
+    options = PLAIN | {"train.devices": 2, "train.sync_batch_norm": False}
+    trainer = small_trainer(folder, options)
+    task, devices, start = trainer.task, trainer.devices, trainer.initial_state(0)
+    inputs = devices.shard(training_inputs(task, 0, 0, BATCH, ROWS, 0.0))
+    halves = jax.vmap(task.loss, (None, 0, None))(start.variables, inputs, KEY)
+    state, metrics = trainer.parallel_step(devices.replicate(start), *devices.shard((BATCH, ROWS)))
+    np.testing.assert_allclose(metrics["loss"], halves.total.sum() / 8, rtol=1e-5)
+    means = jax.tree.map(lambda a: np.stack([a.mean(0)] * 2), halves.model_state["batch_stats"])
+    chex.assert_trees_all_close(jax.device_get(state.variables["batch_stats"]), means, atol=1e-6)
+
+
 def test_remat_changes_nothing(folder):
     plain, remat = (run(small_trainer(folder, {"model.remat": on}))[0] for on in (False, True))
     chex.assert_trees_all_close(plain, remat, atol=1e-6)

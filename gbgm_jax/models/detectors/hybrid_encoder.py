@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike
 
+from gbgm_jax.models.attention import attend
 from gbgm_jax.models.detectors.detector import joined
 from gbgm_jax.models.layers import FAN_IN_INIT, batch_norm, conv, dense, gelu, layer_norm
-from gbgm_jax.models.transformer import attend, waves
+from gbgm_jax.models.transformer import waves
 
 WIDTH, HEADS = 256, 8
 _HIDDEN = 1024
@@ -34,7 +35,8 @@ def self_attention(
     sources = {"q": x + positions, "k": x + positions, "v": x}
     parts = [linear(y, WIDTH, f"{name}.self_attn.{part}_proj") for part, y in sources.items()]
     bias = None if visible is None else jnp.where(visible, 0, -1e4).astype(x.dtype)[None, None]
-    mixed = attend(*(part.reshape(*x.shape[:2], HEADS, -1) for part in parts), bias=bias)
+    query, key, value = (part.reshape(*x.shape[:2], HEADS, -1) for part in parts)
+    mixed = attend(query, key, value, bias)
     y = linear(mixed.reshape(x.shape), WIDTH, f"{name}.self_attn.out_proj")
     return norm(x + y, f"{name}.self_attn_layer_norm")
 

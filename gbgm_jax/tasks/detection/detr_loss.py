@@ -12,10 +12,10 @@ import optax
 
 from gbgm_jax.models.boxes import from_centres, generalised_iou, iou, to_centres
 from gbgm_jax.models.detectors.rtdetr import Hints
+from gbgm_jax.tasks.detection.assignment import cheapest_owners
 
 _CLASS_COST, _DISTANCE_WEIGHT, _OVERLAP_WEIGHT = 2, 5, 2
 _RELABELLED = 0.25
-_FORBIDDEN = 1e3
 
 
 def _box_losses(predicted: jax.Array, boxes: jax.Array) -> jax.Array:
@@ -31,12 +31,7 @@ def match(
     present = 0.25 * (1 - chances) ** 2 * -jnp.log(chances + 1e-8)
     absent = 0.75 * chances**2 * -jnp.log(1 - chances + 1e-8)
     costs = _CLASS_COST * (present - absent) + _box_losses(predicted, boxes[:, None])
-    # The solver would never end on a NaN. It settles a padding box at once if it has a free column.
-    real = classes[:, None] >= 0
-    costs = jnp.where(real & jnp.isfinite(costs), costs, _FORBIDDEN)
-    spare = jnp.where(~real & jnp.eye(len(boxes), dtype=bool), 0, _FORBIDDEN)
-    rows, columns = optax.assignment.hungarian_algorithm(jnp.hstack([costs, spare]))
-    return jnp.full(len(logits), -1).at[columns].set(rows, mode="drop")
+    return cheapest_owners(costs, classes >= 0)
 
 
 def _query_losses(

@@ -16,6 +16,7 @@ from gbgm_jax.data.pages import Marks, guess_text
 from gbgm_jax.models.adcd import MOST_STEP
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.streams import Stream
+from gbgm_jax.target import Target, host_device
 from gbgm_jax.tasks.tampering.scores import GROUP
 
 
@@ -57,7 +58,8 @@ class PageExamples:
             pixels, maps, aligned = random_crop(
                 image, _maps(image, marks), self.size, aligned, self.scale, rng
             )
-            with jax.default_device(jax.local_devices(backend="cpu")[0]):
+            device = host_device()
+            with jax.default_device(device), Target.of(device).chosen():
                 seed = np.int32(rng.integers(2**31))
                 pixels, moved = jax.device_get(self._augment(seed, pixels, maps))
             # A flip keeps the grid. A warp does not, and it shows in the page's area.
