@@ -3,11 +3,12 @@ VENV ?= .venv
 PARITY_VENV ?= .venv-parity
 WHEEL_PYTHON ?= python3.12
 WHEEL_VENV ?= .venv-wheel
+CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 QUICK_TESTS := $(addprefix tests/,augment data masks models/test_cpu_forms.py \
 	tasks/test_detection_losses.py tasks/test_segmentation.py train/test_step.py test_stored_formats.py)
 
-.PHONY: demo test wheel parity benchmark lint requirements
+.PHONY: demo test wheel parity benchmark gpu-check lint requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/python main.py --config=configs/quickstart.py
@@ -32,6 +33,10 @@ parity: $(PARITY_VENV)/.installed
 benchmark: $(PARITY_VENV)/.installed
 	$(PARITY_VENV)/bin/python -m benchmarks "$(PHOTOS)"
 
+# CUDA's compiler is several gigabytes, so it too gets an environment of its own.
+gpu-check: $(CUDA_VENV)/.installed
+	$(CUDA_VENV)/bin/python -m gpu.check $(CONFIGS)
+
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -51,6 +56,11 @@ $(WHEEL_VENV)/.installed: requirements.txt
 $(PARITY_VENV)/.installed: requirements.txt parity/requirements.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv $(PARITY_VENV)
 	$(PARITY_VENV)/bin/python -m pip install --quiet $(addprefix -r ,$^)
+	touch $@
+
+$(CUDA_VENV)/.installed: requirements.txt
+	$(PYTHON) -m venv $(CUDA_VENV)
+	$(CUDA_VENV)/bin/python -m pip install --quiet -r requirements.txt "jax[cuda13]"
 	touch $@
 
 # Needs uv. The pins hold for every supported Python and platform.

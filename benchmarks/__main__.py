@@ -11,23 +11,10 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
+from benchmarks.suites import SUITES, default_suites
 from gbgm_jax.cli.allocator import reuse_freed_memory
 from gbgm_jax.errors import InputError, require_choice
 
-# Each suite's module, and whether it runs by default on a CPU and on an accelerator.
-SUITES = {
-    "baselines": ("masks", True, True),
-    "ours_alone": ("masks", True, True),
-    "scaling": ("masks", True, True),
-    "overhead": ("training", True, True),
-    "steps": ("training", True, False),
-    "dense_steps": ("dense", True, False),
-    "detectors": ("detection", True, False),
-    "tampering": ("tampering", True, False),
-    "epochs": ("training", False, True),
-    "loaders": ("loading", True, True),
-    "starts": ("starting", True, False),
-}
 _LIBRARIES = ("jax", "torch", "timm", "torchvision", "kornia", "albumentations", "transformers")
 
 
@@ -43,17 +30,17 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
     from benchmarks import measure, report, setting  # noqa: PLC0415
     from gbgm_jax import files  # noqa: PLC0415
     from gbgm_jax.data.folders import image_paths  # noqa: PLC0415
+    from gbgm_jax.data.loader import CORES  # noqa: PLC0415
 
     given = setting.Setting(image_paths([arguments.photos]), scratch, arguments.small)
-    default = [name for name, (_, *runs) in SUITES.items() if runs[given.accelerated]]
-    names = arguments.suites.split(",") if arguments.suites else default
+    names = arguments.suites.split(",") if arguments.suites else default_suites(given.accelerated)
     for name in names:
         require_choice("suite", name, SUITES)
     outputs = [f"{name}.{ending}" for name in names for ending in ("json", "md")]
     files.claim_folder(arguments.out, "benchmarks", outputs)
     machine = {
         "device": jax.devices()[0].device_kind,
-        "processor": f"{setting.CORES} cores of {_processor()}",
+        "processor": f"{CORES} cores of {_processor()}",
         "small": arguments.small,
         **{name: metadata.version(name) for name in _LIBRARIES},
     }

@@ -1,0 +1,20 @@
+"""The names of the suites."""
+
+# Each suite's module, and whether it runs by default on a CPU and on an accelerator.
+SUITES = {
+    "baselines": ("masks", True, True),
+    "ours_alone": ("masks", True, True),
+    "scaling": ("masks", True, True),
+    "overhead": ("training", True, True),
+    "steps": ("training", True, False),
+    "dense_steps": ("dense", True, False),
+    "detectors": ("detection", True, False),
+    "tampering": ("tampering", True, False),
+    "epochs": ("training", False, True),
+    "loaders": ("loading", True, True),
+    "starts": ("starting", True, False),
+}
+
+
+def default_suites(accelerated: bool) -> list[str]:
+    return [name for name, (_, *by_default) in SUITES.items() if by_default[accelerated]]
