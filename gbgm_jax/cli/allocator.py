@@ -2,6 +2,8 @@
 
 import ctypes
 import importlib.util
+import mmap
+import os
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
@@ -20,3 +22,21 @@ def reuse_freed_memory() -> None:
     mallopt(_ARENA_MAX, 1)
     mallopt(_MMAP_MAX, 0)
     mallopt(_TRIM_THRESHOLD, -1)
+    _ask_for_huge_pages()
+
+
+def _ask_for_huge_pages() -> None:
+    """Marks the addresses into which the heap will grow. They take no memory until they are used.
+
+    A step strides through far more small pages than a processor can keep track of.
+    """
+    import resource  # noqa: PLC0415 - Windows has none
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return  # Addresses are rationed, as under `ulimit -v`.
+    libc, size = ctypes.CDLL(None), os.sysconf("SC_PHYS_PAGES") // 2 * mmap.PAGESIZE
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(ctypes.c_size_t(size)):
+        first_page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(first_page, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))

@@ -13,7 +13,7 @@ _TILE, _PATCH = 4, 6
 _POINTS = (0, 1, -1, 2, -0.5)  # These round less than the usual ones, which end with -2.
 
 # Below these, the transforms cost more than the products save.
-_LEAST_CHANNELS, _LEAST_CHANNEL_PAIRS, _LEAST_TILES = 64, 64 * 128, 128
+_LEAST_CHANNELS, _LEAST_TILES = 64, 128
 _LEAST_FILLED = 2 / 3
 
 
@@ -38,7 +38,6 @@ def suits_winograd(x: jax.Array, kernel: jax.Array) -> bool:
     return (
         x.dtype == jnp.float32
         and min(inputs, outputs) >= _LEAST_CHANNELS
-        and inputs * outputs >= _LEAST_CHANNEL_PAIRS
         and count * tiles >= _LEAST_TILES
         and height * width >= _LEAST_FILLED * tiles * _TILE**2
     )
@@ -53,21 +52,21 @@ def winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
         kernel: `[3, 3, inputs, outputs]`.
     """
     patches = _overlapping_patches(x)
-    rows, columns, count, inputs = patches.shape[2:]
+    count, rows, columns, inputs = patches.shape[2:]
     seen = (_OF_PATCHES @ patches.reshape(_PATCH**2, -1)).reshape(_PATCH**2, -1, inputs)
     taps = (_OF_KERNEL @ kernel.reshape(9, -1)).reshape(_PATCH**2, inputs, -1)
     tiles = _TO_TILES @ (seen @ taps).reshape(_PATCH**2, -1)
     grid = rearrange(
-        tiles, "(y x) (h w n c) -> n (h y) (w x) c", y=_TILE, h=rows, w=columns, n=count
+        tiles, "(y x) (n h w c) -> n (h y) (w x) c", y=_TILE, h=rows, w=columns, n=count
     )
     return grid[:, : x.shape[1], : x.shape[2]]
 
 
 def _overlapping_patches(x: jax.Array) -> jax.Array:
-    """The 6x6 inputs of each tile, as `[6, 6, rows, columns, N, C]`."""
+    """The 6x6 inputs of each tile, as `[6, 6, N, rows, columns, C]`."""
     pads = [(1, -side % _TILE + _TILE - 1) for side in x.shape[1:3]]
     padded = jnp.pad(x, ((0, 0), *pads, (0, 0)))
-    tiles = rearrange(padded, "n (h y) (w x) c -> y x h w n c", y=_TILE, x=_TILE)
+    tiles = rearrange(padded, "n (h y) (w x) c -> y x n h w c", y=_TILE, x=_TILE)
     overlap = _PATCH - _TILE
-    tall = jnp.concatenate([tiles[:, :, :-1], tiles[:overlap, :, 1:]], axis=0)
-    return jnp.concatenate([tall[:, :, :, :-1], tall[:, :overlap, :, 1:]], axis=1)
+    tall = jnp.concatenate([tiles[:, :, :, :-1], tiles[:overlap, :, :, 1:]], axis=0)
+    return jnp.concatenate([tall[..., :-1, :], tall[:, :overlap, ..., 1:, :]], axis=1)
