@@ -226,7 +226,8 @@ def test_tfds_sets_have_the_years_of_the_recipes(tmp_path, monkeypatch, name, tr
 
     def builder(full_name, data_dir):
         splits = dict.fromkeys(("train", "validation", "test"), pets.info.splits["train"])
-        kept = {key: getattr(pets.info, key) for key in ("features", "file_format", "data_dir")}
+        keys = ("features", "supervised_keys", "file_format", "data_dir")
+        kept = {key: getattr(pets.info, key) for key in keys}
         return SimpleNamespace(info=SimpleNamespace(full_name=full_name, splits=splits, **kept))
 
     monkeypatch.setattr("gbgm_jax.data.tfds._builder", builder)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from gbgm_jax.target import current_target
+from gbgm_jax.target import Target, current_target, host_device
 
 _FORBIDDEN = 1e3
 
@@ -18,7 +18,8 @@ def cheapest_owners(costs: jax.Array, real: jax.Array) -> jax.Array:
         real: `[boxes]`, False for padding.
     """
     costs = jnp.where(real[:, None] & jnp.isfinite(costs), costs, _FORBIDDEN)  # A NaN never ends.
-    if not current_target().is_gpu:
+    can_call_back = Target.of(host_device()).is_cpu  # Not under `JAX_PLATFORMS=cuda`.
+    if not (current_target().is_gpu and can_call_back):
         return _on_device(costs, real)
     # A GPU asks the host before each turn of a loop whose length depends on the data. This asks
     # once, for all that `vmap` has stacked, but JAX does not cache such a program on disk.
