@@ -21,6 +21,7 @@ class Stream(enum.IntEnum):
     SUBSET = 7
     CLASSES = 8
     SCORING_MASKS = 9
+    FLIPS = 10
 
     def key(self, seed: int | jax.Array, place: int | jax.Array = 0) -> jax.Array:
         return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), int(self)), place)

@@ -7,6 +7,7 @@ from unittest import mock
 import jax
 import numpy as np
 from jax._src.cudnn import fused_attention_stablehlo
+from jax._src.interpreters import mlir
 
 from gbgm_jax.data.loader import Examples
 from gbgm_jax.train.trainer import Trainer
@@ -21,6 +22,10 @@ def without_cudnn() -> AbstractContextManager[object]:
     )
 
 
+def _no_backend(context: mlir.ModuleContext, optional: bool = False) -> None:
+    """A callback's lowering asks for the platform's client, though only a TPU's would use it."""
+
+
 class Call(NamedTuple):
     """A program under pmap, with the shapes of its arguments."""
 
@@ -33,7 +38,8 @@ class Call(NamedTuple):
             if not platform:
                 return self.program.lower(*self.arguments)
             traced = jax.jit(self.program).trace(*self.arguments)
-            return traced.lower(lowering_platforms=(platform,))
+            with mock.patch.object(mlir.ModuleContext, "get_backend", _no_backend):
+                return traced.lower(lowering_platforms=(platform,))
 
 
 def training_call(trainer: Trainer) -> Call:
@@ -55,7 +61,8 @@ def scoring_call(trainer: Trainer) -> Call:
 
 
 def _batch(examples: Examples, *axes: int) -> Any:
-    return _stacked(jax.tree.map(np.asarray, examples.make(0, None)), *axes)
+    example = examples.make(0, None) | examples.marks(0, np.array(0), np.array(0))
+    return _stacked(jax.tree.map(np.asarray, example), *axes)
 
 
 def _stacked(tree: Any, *axes: int) -> Any:

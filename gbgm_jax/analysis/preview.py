@@ -41,6 +41,7 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
             for i, row in zip(indices, rows, strict=True)
         ]
     )
+    batch |= examples.marks(config.seed, indices, rows)
     # At full progress, so that a mask whose probability rises from zero can be seen.
     inputs = jax.jit(functools.partial(training_inputs, task))(config.seed, 0, batch, rows, 1.0)
     labels = {"image": "training input", "reuse": "reuse input"}

@@ -47,6 +47,7 @@ def base_config() -> ConfigDict:
     augment.padding_mode = "reflect"
     augment.scale = (0.08, 1.0)
     augment.flip = True
+    augment.alternate_flips = False
     augment.rotation = 0.0
     augment.jitter = 0.0
     augment.policy = "none"

@@ -83,10 +83,9 @@ def check_config(config: ConfigDict) -> None:
             list(map(type, bounds)) == [int, int] and least <= bounds[0] <= bounds[1] <= most,
             f"{key} must be whole numbers (low, high) from {least} to {most}, not {bounds}",
         )
-    require(
-        not config.model.input_size or config.task == "classification",
-        "model.input_size applies only to classification",
-    )
+    for key in ("model.input_size", "augment.alternate_flips"):
+        applies = not config[key] or config.task == "classification"
+        require(applies, f"{key} applies only to classification")
     betas = config.train.betas
     require(
         len(betas) == 2 and all(0 <= beta < 1 for beta in betas),

@@ -25,16 +25,30 @@ class Examples:
 
     `rng` is None unless `random` is set. Examples that are not random can be made just once.
     `finish` reduces one example's statistics on the host, where scoring has no fixed shape.
+    With `alternate_flips`, each example is mirrored in every second epoch.
     """
 
     count: int
     make: Callable[[int, np.random.Generator | None], Batch]
     random: bool = False
     finish: Callable[[Batch], Batch] | None = None
+    alternate_flips: bool = False
 
     def make_at(self, seed: int, index: int, place: int) -> Batch:
         """The example as it is at one place in a run."""
         return self.make(index, Stream.HOST_CROPS.generator(seed, place) if self.random else None)
+
+    def marks(self, seed: int, indices: np.ndarray, places: np.ndarray) -> Batch:
+        """What a training batch holds besides its examples, since it changes with the epoch."""
+        if not self.alternate_flips:
+            return {}
+        odd_epoch = places // self.count % 2 == 1
+        return {"mirrored": _mirrored_at_first(seed, self.count)[indices] ^ odd_epoch}
+
+
+@functools.lru_cache(maxsize=1)
+def _mirrored_at_first(seed: int, count: int) -> np.ndarray:
+    return Stream.FLIPS.generator(seed).random(count) < 0.5
 
 
 @functools.lru_cache(maxsize=2)

@@ -85,4 +85,25 @@ def _group(x: jax.Array, train: bool, width: int) -> jax.Array:
 def _max_pool(x: jax.Array) -> jax.Array:
     if x.shape[1] % 2 or x.shape[2] % 2:  # Even an empty pad costs a pass in the gradient.
         x = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
-    return rearrange(x, "n (h y) (w x) c -> n h y w x c", y=2, x=2).max((2, 4))
+    return _largest_of_windows(rearrange(x, "n (h y) (w x) c -> n h y w x c", y=2, x=2))
+
+
+@jax.custom_vjp
+def _largest_of_windows(windows: jax.Array) -> jax.Array:
+    """`max` over axes 2 and 4. Its gradient keeps only where each maximum was, as a byte."""
+    return _largest_and_place(windows)[0]
+
+
+def _largest_and_place(windows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    first, second, third, fourth = (windows[:, :, y, :, x] for y in (0, 1) for x in (0, 1))
+    upper, lower = jnp.maximum(first, second), jnp.maximum(third, fourth)
+    place = jnp.where(upper >= lower, jnp.int8(second > first), 2 + jnp.int8(fourth > third))
+    return jnp.maximum(upper, lower), place
+
+
+def _to_place(place: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
+    chosen = place[:, :, None, :, None] == jnp.arange(4, dtype=jnp.int8).reshape(2, 1, 2, 1)
+    return (jnp.where(chosen, gradient[:, :, None, :, None], 0),)
+
+
+_largest_of_windows.defvjp(_largest_and_place, _to_place)

@@ -127,7 +127,7 @@ def build_augmentation(config: ConfigDict) -> Augmentation:
     return Augmentation(
         padding=augment.padding if augment.crop == "pad" else 0,
         padding_mode=augment.padding_mode,
-        flip=augment.flip,
+        flip=augment.flip and not augment.alternate_flips,
         rotation=augment.rotation,
         policy=augment.policy,
         jitter=augment.jitter,

@@ -10,8 +10,8 @@ import optax
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
-from gbgm_jax.data import Source
-from gbgm_jax.data.loader import Batch
+from gbgm_jax.data import Dataset, Source
+from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.network import Variables
 from gbgm_jax.tasks.image_task import ResizingTask, shared_parts
@@ -22,13 +22,20 @@ from gbgm_jax.tasks.task import Loss
 class Classification(ResizingTask):
     model: models.Classifier
     label_smoothing: float
+    alternate_flips: bool = False
     main_metric: str = "top1"
 
     @classmethod
     def build(cls, config: ConfigDict, class_names: Sequence[str]) -> "Classification":
         return cls(
-            **shared_parts(config, class_names), label_smoothing=config.train.label_smoothing
+            **shared_parts(config, class_names),
+            label_smoothing=config.train.label_smoothing,
+            alternate_flips=config.augment.flip and config.augment.alternate_flips,
         )
+
+    def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
+        training, scored = super().examples(dataset)
+        return dataclasses.replace(training, alternate_flips=self.alternate_flips), scored
 
     def _example(self, source: Source, index: int, rng: np.random.Generator | None) -> Batch:
         image, label = source.read(index, self.resizer.source_side)
@@ -40,7 +47,10 @@ class Classification(ResizingTask):
     def augment(
         self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
     ) -> Batch:
-        image, valid = self.augmentation(augment_key, example["image"])
+        image = example["image"]
+        if "mirrored" in example:
+            image = jnp.where(example["mirrored"], image[:, ::-1], image)
+        image, valid = self.augmentation(augment_key, image)
         return self.masked_inputs(mask_key, image, valid, progress) | {"label": example["label"]}
 
     def network_inputs(self, normalised: jax.Array) -> jax.Array:

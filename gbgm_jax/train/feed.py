@@ -62,7 +62,8 @@ class Feed:
     def shuffled(self, seed: int, steps: range) -> Iterator[tuple[Batch, np.ndarray]]:
         """Each training step's batch, with its examples' rows in the global batch."""
         order = functools.partial(shuffled_indices, seed, self.count)
-        return ((batch, self._rows) for batch in self._batches(order, steps, seed))
+        batches = zip(steps, self._batches(order, steps, seed), strict=True)
+        return ((batch | self._marks(seed, order, step), self._rows) for step, batch in batches)
 
     def stacked(
         self, seed: int, spans: Sequence[range], depth: int
@@ -79,9 +80,11 @@ class Feed:
         if self._resident:
             for span in spans:
                 indices = (self._devices.shard(self._chosen(order, step)[0]) for step in span)
-                yield self._take(self._store, padded_stack(*indices)), self._rows
+                marks = jax.tree.map(padded_stack, *(self._marks(seed, order, s) for s in span))
+                yield self._take(self._store, padded_stack(*indices)) | marks, self._rows
         elif spans:
-            batches = self._batches(order, range(spans[0].start, spans[-1].stop), seed)
+            steps = range(spans[0].start, spans[-1].stop)
+            batches = (batch for batch, _ in self.shuffled(seed, steps))
             for span in spans:
                 yield jax.tree.map(padded_stack, *itertools.islice(batches, len(span))), self._rows
 
@@ -94,6 +97,9 @@ class Feed:
         """The indices of a step's examples, and their places in the run."""
         places = step * self.batch_size + self._share
         return order(places).astype(np.int32), places
+
+    def _marks(self, seed: int, order: Order, step: int) -> Batch:
+        return self._devices.shard(self._examples.marks(seed, *self._chosen(order, step)))
 
     def _batches(self, order: Order, steps: range, seed: int) -> Iterator[Batch]:
         rows = functools.partial(self._chosen, order)

@@ -1,5 +1,7 @@
 """What is traced for an accelerator runs here on a CPU, and gives what the CPU's own forms give."""
 
+from types import SimpleNamespace
+
 import chex
 import flax.linen as nn
 import jax
@@ -77,11 +79,20 @@ def test_matching():
     assert ((on_host >= 0).sum(-1) == real.sum(-1)).all()
 
 
+def test_matching_stays_on_a_gpu_that_has_no_cpu_backend(monkeypatch):
+    gpu = SimpleNamespace(platform="gpu", compute_capability="9.0")
+    monkeypatch.setattr("gbgm_jax.tasks.detection.assignment.host_device", lambda: gpu)
+    with H100.chosen():
+        traced = jax.jit(cheapest_owners).trace(np.zeros((2, 7), np.float32), np.ones(2, bool))
+    assert "callback" not in str(traced.jaxpr)
+
+
 @pytest.mark.parametrize("resident_mb", [0, 1])
 def test_steps_in_loops_equal_single_steps(folder, resident_mb):
     """A GPU takes several steps in a call, and loops over micro-batches."""
     options = {"train.accumulate": 2, "train.dtype": "float32", "data.resident_mb": resident_mb}
     options |= {"train.steps": 24, "train.ema_decay": 0.9, "model.dropout": 0.2}
+    options |= {"augment.alternate_flips": True}
     results, counts = [], []
     for target in (CPU, H100):
         trainer = small_trainer(folder, options, posing_as(target, 2))

@@ -35,9 +35,25 @@ def copies(tmp_path_factory):
     return root
 
 
+def test_alternate_flips_show_each_image_from_both_sides(folder):
+    plain = {"augment.crop": "none", "mask.name": "none", "train.batch_size": 8}
+    plain |= {"augment.alternate_flips": True}
+    images, seen = (
+        np.concatenate(inputs_of(folder, range(9), plain | {"augment.flip": flip})["image"])
+        for flip in (False, True)
+    )
+    mirrored = (seen == images[:, :, ::-1]).all((1, 2, 3))
+    np.testing.assert_array_equal((seen == images).all((1, 2, 3)), ~mirrored)
+    by_image = np.argsort(shuffled_indices(0, 24, np.arange(72)).reshape(3, 24))
+    first, second, third = np.take_along_axis(mirrored.reshape(3, 24), by_image, 1)
+    assert 0 < first.sum() < 24
+    np.testing.assert_array_equal([second, third], [~first, first])
+
+
 @pytest.mark.parametrize("crop", ["pad", "resized"])
 def test_workers_devices_and_streaming_change_nothing(copies, crop):
     common = {"augment.crop": crop, "mask.name": "cutout", "train.batch_size": 16}
+    common |= {"augment.alternate_flips": crop == "pad"}
     first = inputs_of(copies, range(3), common | {"data.workers": 0})
     other = {"data.workers": 4, "train.devices": 4, "data.resident_mb": 0}
     chex.assert_trees_all_equal(first, inputs_of(copies, range(3), common | other))
