@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 import time
-from typing import Any
 
 import jax
 from jax.experimental import topologies
@@ -37,7 +36,7 @@ def absent_devices(card: Card, count: int) -> Devices:
 
 def needed_bytes(call: Call) -> int:
     """What the compiled program holds on each device, with its arguments and its results."""
-    use: Any = call.lowered().compile().memory_analysis()
+    use = call.compiled().memory_analysis()
     held = use.argument_size_in_bytes + use.output_size_in_bytes - use.alias_size_in_bytes
     return int(held + use.temp_size_in_bytes)
 

@@ -34,12 +34,18 @@ class Call(NamedTuple):
 
     def lowered(self, platform: str = "") -> Any:
         """For the program's own devices; or for `platform`, with CPUs standing in for them."""
-        with without_cudnn():
+        with without_cudnn(), mock.patch.object(mlir.ModuleContext, "get_backend", _no_backend):
             if not platform:
                 return self.program.lower(*self.arguments)
             traced = jax.jit(self.program).trace(*self.arguments)
-            with mock.patch.object(mlir.ModuleContext, "get_backend", _no_backend):
-                return traced.lower(lowering_platforms=(platform,))
+            return traced.lower(lowering_platforms=(platform,))
+
+    def compiled(self) -> Any:
+        """For the program's own devices. The result can be examined, but not run."""
+        lowered = self.lowered()
+        # A client with no devices takes no Python callbacks. The program only holds their numbers.
+        lowered._lowering.compile_args["host_callbacks"] = ()
+        return lowered.compile()
 
 
 def training_call(trainer: Trainer) -> Call:
