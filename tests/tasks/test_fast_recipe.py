@@ -81,6 +81,7 @@ def test_a_large_kernel_is_shrunk_and_a_small_one_is_not():
 def test_it_learns_keeps_its_whitening_and_exports(folder, tmp_path, maskanynet):
     settings = SMALL | {"data.source": str(folder), "model.name": "narrow", "train.steps": 20}
     settings |= {"model.maskanynet.enabled": maskanynet, "train.muon.bias_rate": 5}
+    settings |= {"train.batch_size": 24}  # The statistics follow the last two or three batches.
     assert train(load_config("cifar10_fast", settings), tmp_path)["metrics"]["top1"] > 0.9
     variables = saved_state(tmp_path)["variables"]
     bases = jax.tree.leaves(variables["constants"])

@@ -90,7 +90,7 @@ def test_signals_save_first_and_a_second_process_is_refused(folder, undisturbed,
 def test_a_failed_write_leaves_the_last_checkpoint_whole(folder, undisturbed, tmp_path):
     flags = small_flags(folder, tmp_path, OPTIONS)
     with start(*flags) as process:
-        wait_for_step(process, tmp_path, 4)
+        wait_for_step(process, tmp_path, 7)  # Step 3's write ends before step 6's starts.
         # From here on no file can pass 30 kB, as on a disk with no more room than that.
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (30_000, 30_000))
         _, errors = process.communicate(timeout=300)
