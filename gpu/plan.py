@@ -31,7 +31,9 @@ def planned_stages(
         study_flags: Further `--config.KEY=VALUE` flags for the study.
     """
     processes = min(len(os.sched_getaffinity(0)), _MOST_TEST_PROCESSES)
-    tests = Stage("tests", [sys.executable, "-m", "pytest", "gpu/tests", "-v", f"-n{processes}"])
+    pytest = [sys.executable, "-m", "pytest", "gpu/tests", "-v", f"-n{processes}"]
+    pytest += [f"--passed={results / 'passed.txt'}"]
+    pytest += ["--override-ini=faulthandler_timeout=0"]  # The call's own deadline ends a hang.
 
     benchmark = [sys.executable, "-m", "benchmarks", str(data / "photos")]
     benchmark += [f"--out={results / 'benchmarks'}", *(["--small"] if rehearsal else [])]
@@ -45,4 +47,5 @@ def planned_stages(
     study = [sys.executable, "main.py", "compare", "--config=study_gbgm:3"]
     study += [f"--workdir={results / 'study'}"]
     study += [f"--config.{key}={value}" for key, value in settings.items()]
-    return [tests, *benchmarks, Stage("Table III", [*study, *study_flags], resumes=True)]
+    table = Stage("Table III", [*study, *study_flags], resumes=True)
+    return [Stage("tests", pytest), *benchmarks, table]
