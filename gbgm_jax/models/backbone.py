@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gbgm_jax.target import current_target
+
 CONSTANTS = "constants"  # The collection of variables that training never changes.
 
 
@@ -96,6 +98,9 @@ class Backbone(nn.Module):
     @nn.nowrap
     def pool(self, grid: jax.Array) -> jax.Array:
         """The last grid as `[N, C]` float32, for a classifier with no prefix token."""
+        if grid.dtype == jnp.bfloat16 and current_target().is_cpu:
+            # jax 0.11 would fuse the whole last block into the mean, and can then give NaN.
+            grid = jax.lax.optimization_barrier(grid)
         return grid.mean((1, 2), dtype=jnp.float32)
 
     @nn.nowrap
