@@ -8,9 +8,9 @@ import transformers
 from PIL import Image
 
 from gbgm_jax import data, models
-from gbgm_jax.models.cards import Card, Preprocessing
-from gbgm_jax.models.export import export
-from gbgm_jax.models.vit import resize_positions
+from gbgm_jax.models.backbones.vit import resize_positions
+from gbgm_jax.models.weights.cards import Card, Preprocessing
+from gbgm_jax.models.weights.export import export
 
 TOLERANCE = 1e-3
 

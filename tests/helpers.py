@@ -14,11 +14,11 @@ from PIL import Image
 from gbgm_jax import models
 from gbgm_jax.config import base_config, override
 from gbgm_jax.data import open_dataset
-from gbgm_jax.models.efficientnet import EfficientNet, Group
-from gbgm_jax.models.layers import batch_norm, conv
-from gbgm_jax.models.resnet import ResNet
-from gbgm_jax.models.swin import Swin
-from gbgm_jax.models.vit import ViT
+from gbgm_jax.models.backbones.efficientnet import EfficientNet, Group
+from gbgm_jax.models.backbones.resnet import ResNet
+from gbgm_jax.models.backbones.swin import Swin
+from gbgm_jax.models.backbones.vit import ViT
+from gbgm_jax.models.layers.basic import batch_norm, conv
 from gbgm_jax.target import Target
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.devices import Devices

@@ -17,8 +17,8 @@ from gbgm_jax.data import Source
 from gbgm_jax.errors import require
 from gbgm_jax.models import Network
 from gbgm_jax.models.backbone import Features, Scope
+from gbgm_jax.models.layers.transformer import ATTENTION_NORM
 from gbgm_jax.models.network import REUSE, Variables
-from gbgm_jax.models.transformer import ATTENTION_NORM
 from gbgm_jax.train.trained import Trained
 
 

@@ -7,8 +7,8 @@ from argparse import Namespace
 from gbgm_jax.cli.options import trained_model, workdir
 from gbgm_jax.config import override
 from gbgm_jax.errors import require
-from gbgm_jax.models.cards import Card, Preprocessing
-from gbgm_jax.models.export import export
+from gbgm_jax.models.weights.cards import Card, Preprocessing
+from gbgm_jax.models.weights.export import export
 from gbgm_jax.tasks.builders import decoder_options, model_options
 from gbgm_jax.tasks.resolving import PATH_KEYS
 

@@ -1,10 +1,10 @@
 """Backbones, each task's network, MaskAnyNet and pretrained weights."""
 
 from gbgm_jax.models.backbone import Backbone, Features, Stage, on_grid
-from gbgm_jax.models.cards import read_card
-from gbgm_jax.models.classifier import Classifier
-from gbgm_jax.models.detectors import Detector
-from gbgm_jax.models.mae import MAE
+from gbgm_jax.models.heads.classifier import Classifier
+from gbgm_jax.models.heads.detectors import Detector
+from gbgm_jax.models.heads.mae import MAE
+from gbgm_jax.models.heads.segmenter import Segmenter
 from gbgm_jax.models.maskanynet import MaskAnyNet
 from gbgm_jax.models.network import Network
 from gbgm_jax.models.registry import (
@@ -16,8 +16,8 @@ from gbgm_jax.models.registry import (
     create_mae,
     create_segmenter,
 )
-from gbgm_jax.models.segmenter import Segmenter
-from gbgm_jax.models.weights import pretrained
+from gbgm_jax.models.weights.cards import read_card
+from gbgm_jax.models.weights.loading import pretrained
 
 __all__ = [
     "BACKBONES",

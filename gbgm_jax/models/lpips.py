@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gbgm_jax.errors import require
-from gbgm_jax.models.weights import read_tensors
+from gbgm_jax.models.weights.loading import read_tensors
 
 LEAST_SIDE = 32
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

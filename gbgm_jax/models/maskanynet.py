@@ -15,8 +15,8 @@ import jax.numpy as jnp
 
 from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import Backbone, Block, Features, Scope, Stage
-from gbgm_jax.models.classifier import Classifier
-from gbgm_jax.models.layers import batch_norm, conv
+from gbgm_jax.models.heads.classifier import Classifier
+from gbgm_jax.models.layers.basic import batch_norm, conv
 from gbgm_jax.models.network import FUSION, REUSE
 
 

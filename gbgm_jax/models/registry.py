@@ -6,23 +6,23 @@ from functools import partial
 from typing import Any, cast
 
 from gbgm_jax.errors import require, require_choice, require_positive
-from gbgm_jax.models.adcd import ADCDNet
-from gbgm_jax.models.airbench import Airbench
 from gbgm_jax.models.backbone import Backbone
-from gbgm_jax.models.cifar_resnet import CifarResNet
-from gbgm_jax.models.classifier import Classifier
-from gbgm_jax.models.detectors import DETECTORS, Detector, RTDetr, Yolo12
-from gbgm_jax.models.efficientnet import V2_S, EfficientNet
-from gbgm_jax.models.mae import MAE
+from gbgm_jax.models.backbones.airbench import Airbench
+from gbgm_jax.models.backbones.cifar_resnet import CifarResNet
+from gbgm_jax.models.backbones.efficientnet import V2_S, EfficientNet
+from gbgm_jax.models.backbones.mit import MixTransformer
+from gbgm_jax.models.backbones.resnet import ResNet
+from gbgm_jax.models.backbones.restormer import Restormer
+from gbgm_jax.models.backbones.swin import Swin
+from gbgm_jax.models.backbones.vit import ViT
+from gbgm_jax.models.backbones.yolo import Yolo12Backbone
+from gbgm_jax.models.heads.adcd import ADCDNet
+from gbgm_jax.models.heads.classifier import Classifier
+from gbgm_jax.models.heads.detectors import DETECTORS, Detector, RTDetr, Yolo12
+from gbgm_jax.models.heads.mae import MAE
+from gbgm_jax.models.heads.segmenter import DECODERS, Segmenter
 from gbgm_jax.models.maskanynet import DecisionFusion, MaskAnyNet
-from gbgm_jax.models.mit import MixTransformer
 from gbgm_jax.models.network import Network
-from gbgm_jax.models.resnet import ResNet
-from gbgm_jax.models.restormer import Restormer
-from gbgm_jax.models.segmenter import DECODERS, Segmenter
-from gbgm_jax.models.swin import Swin
-from gbgm_jax.models.vit import ViT
-from gbgm_jax.models.yolo_backbone import Yolo12Backbone
 
 _EFFICIENTNETS = {
     "efficientnet_b0": partial(EfficientNet),

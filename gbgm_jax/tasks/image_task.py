@@ -17,7 +17,7 @@ from gbgm_jax.data import Dataset, Resizer, Source
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.models.backbone import CONSTANTS
 from gbgm_jax.models.network import Variables
-from gbgm_jax.models.weights import load_tensors, read_tensors
+from gbgm_jax.models.weights.loading import load_tensors, read_tensors
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import builders
 from gbgm_jax.tasks.task import Task

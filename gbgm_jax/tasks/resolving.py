@@ -11,8 +11,8 @@ from gbgm_jax.config import check_config, override
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.files import not_a_url
 from gbgm_jax.masks.blocks import LARGE_SIDE
-from gbgm_jax.models.cards import Card
-from gbgm_jax.models.weights import architecture
+from gbgm_jax.models.weights.cards import Card
+from gbgm_jax.models.weights.loading import architecture
 from gbgm_jax.tasks import TASKS, builders
 from gbgm_jax.tasks.tampering.task import CELL
 

@@ -18,8 +18,8 @@ from gbgm_jax.data.canvas import Canvas
 from gbgm_jax.data.label_maps import IGNORED
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.errors import require
+from gbgm_jax.models.heads.segmenter import upsample
 from gbgm_jax.models.network import Variables
-from gbgm_jax.models.segmenter import upsample
 from gbgm_jax.tasks.image_task import ImageTask, shared_parts
 from gbgm_jax.tasks.task import Loss
 

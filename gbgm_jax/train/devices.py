@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from gbgm_jax.errors import require
-from gbgm_jax.models.layers import DEVICE_AXIS
+from gbgm_jax.models.layers.basic import DEVICE_AXIS
 from gbgm_jax.target import Target, current_target
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from gbgm_jax.data.loader import Batch
-from gbgm_jax.models.layers import sharing_statistics
+from gbgm_jax.models.layers.basic import sharing_statistics
 from gbgm_jax.models.network import Variables
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import current_target

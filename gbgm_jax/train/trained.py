@@ -12,7 +12,7 @@ from gbgm_jax import models
 from gbgm_jax.config import base_config, from_dict, override
 from gbgm_jax.errors import require
 from gbgm_jax.models.network import Variables
-from gbgm_jax.models.weights import load_tensors, read_tensors
+from gbgm_jax.models.weights.loading import load_tensors, read_tensors
 from gbgm_jax.progress import say
 from gbgm_jax.tasks import ImageTask, build_task
 from gbgm_jax.tasks.resolving import resolve_config

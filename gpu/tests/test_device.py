@@ -11,7 +11,7 @@ import pytest
 from gbgm_jax import masks
 from gbgm_jax.config import load_config
 from gbgm_jax.errors import Interrupted
-from gbgm_jax.models.attention import attend
+from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.target import Target, host_device
 from gbgm_jax.train import train
 from gbgm_jax.train.logs import Logs, read_rows

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gbgm_jax.models.attention import attend
+from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.target import Target
 from gpu.lowering import without_cudnn
 from tests.helpers import CPU, H100, T4, TPU

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from gbgm_jax import augment, models
-from gbgm_jax.models.layers import dense
+from gbgm_jax.models.layers.basic import dense
 from gbgm_jax.tasks.detection.assignment import cheapest_owners
 from gpu.recipes import offline_trainer
 from tests.helpers import (

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import special
 
-from gbgm_jax.models.convolution import convolve
-from gbgm_jax.models.products import bfloat16_product
-from gbgm_jax.models.restormer import _channel_attention
-from gbgm_jax.models.winograd import suits_winograd, winograd
+from gbgm_jax.models.backbones.restormer import _channel_attention
+from gbgm_jax.models.layers.cpu_forms.convolution import convolve
+from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product
+from gbgm_jax.models.layers.cpu_forms.winograd import suits_winograd, winograd
 
 
 def normal(*shapes):

@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from gbgm_jax.errors import InputError
-from gbgm_jax.models.weights import read_tensors
+from gbgm_jax.models.weights.loading import read_tensors
 
 SHARDS = {
     "a.weight": "model-00001-of-00002.safetensors",

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gbgm_jax import models
-from gbgm_jax.models.convolution import convolve
-from gbgm_jax.models.vit import resize_positions
+from gbgm_jax.models.backbones.vit import resize_positions
+from gbgm_jax.models.layers.cpu_forms.convolution import convolve
 from tests.helpers import KEY, SMALL_FAMILIES, random_variables
 
 PARAMETERS = {
@@ -90,7 +90,7 @@ def test_scanned_blocks_compute_what_unrolled_ones_do(monkeypatch):
             blocks = [tree["backbone"].pop(f"{layer}.{i}") for i in (1, 2)]
             stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *blocks)
             tree["backbone"][f"{layer}.rest"] = {"stack": stacked}
-    monkeypatch.setattr("gbgm_jax.models.cifar_resnet._MOST_UNROLLED", 1)
+    monkeypatch.setattr("gbgm_jax.models.backbones.cifar_resnet._MOST_UNROLLED", 1)
     np.testing.assert_allclose(jax.jit(model.apply)(variables, images), expected, atol=1e-5)
 
 

@@ -9,9 +9,9 @@ from safetensors.numpy import save_file
 
 from gbgm_jax import models
 from gbgm_jax.errors import InputError
-from gbgm_jax.models.cards import Card, Preprocessing
-from gbgm_jax.models.export import export
-from gbgm_jax.models.tensors import to_tensors
+from gbgm_jax.models.weights.cards import Card, Preprocessing
+from gbgm_jax.models.weights.export import export
+from gbgm_jax.models.weights.tensors import to_tensors
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train import train
 from tests.helpers import SMALL_FAMILIES, log_rows, random_variables, small_config, small_trainer
@@ -37,7 +37,7 @@ def test_an_export_loads_again(family, tmp_path, monkeypatch):
 
 
 def test_scanned_blocks_load_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("gbgm_jax.models.cifar_resnet._MOST_UNROLLED", 1)
+    monkeypatch.setattr("gbgm_jax.models.backbones.cifar_resnet._MOST_UNROLLED", 1)
     _, variables = exported(tmp_path, "cifar_resnet20")
     chex.assert_trees_all_equal(models.pretrained(tmp_path)[1], variables)
 

@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 
 from gbgm_jax.data.boxes import Kind, Objects
 from gbgm_jax.data.loader import stack
-from gbgm_jax.models.boxes import from_centres, generalised_iou, suppress
+from gbgm_jax.models.heads.detectors.boxes import from_centres, generalised_iou, suppress
 from gbgm_jax.tasks.detection import detr_loss, scores
 from gbgm_jax.tasks.detection.yolo_loss import assign, yolo_loss
 from tests.tasks import detection_reference as reference

@@ -9,7 +9,7 @@ import pytest
 from gbgm_jax import masks, models
 from gbgm_jax.cli import main
 from gbgm_jax.config import load_config
-from gbgm_jax.models.airbench import Airbench, _max_pool
+from gbgm_jax.models.backbones.airbench import Airbench, _max_pool
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.optimizers import build_optimizer

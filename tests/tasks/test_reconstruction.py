@@ -10,7 +10,7 @@ import safetensors.numpy
 from gbgm_jax import models
 from gbgm_jax.cli import main
 from gbgm_jax.errors import InputError
-from gbgm_jax.models.vit import ViT
+from gbgm_jax.models.backbones.vit import ViT
 from gbgm_jax.study import compare
 from gbgm_jax.train import train
 from tests.helpers import KEY, noise, random_variables, saved_state, small_config, small_trainer

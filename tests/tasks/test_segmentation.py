@@ -10,7 +10,7 @@ from PIL import Image
 
 from gbgm_jax import models
 from gbgm_jax.cli import main
-from gbgm_jax.models.segmenter import upsample
+from gbgm_jax.models.heads.segmenter import upsample
 from gbgm_jax.study import compare
 from gbgm_jax.train import train
 from gbgm_jax.train.step import training_inputs

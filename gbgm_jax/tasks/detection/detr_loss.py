@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from gbgm_jax.models.boxes import from_centres, generalised_iou, iou, to_centres
-from gbgm_jax.models.detectors.rtdetr import Hints
+from gbgm_jax.models.heads.detectors.boxes import from_centres, generalised_iou, iou, to_centres
+from gbgm_jax.models.heads.detectors.rtdetr import Hints
 from gbgm_jax.tasks.detection.assignment import cheapest_owners
 
 _CLASS_COST, _DISTANCE_WEIGHT, _OVERLAP_WEIGHT = 2, 5, 2

@@ -14,9 +14,9 @@ from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.boxes import Kind, Objects, box_counts
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.data.mosaic import LEAST_VISIBLE, TILES, Framing
-from gbgm_jax.models.boxes import area, suppress, to_centres
-from gbgm_jax.models.detectors import Detector, RTDetr
-from gbgm_jax.models.layers import most_over_devices
+from gbgm_jax.models.heads.detectors import Detector, RTDetr
+from gbgm_jax.models.heads.detectors.boxes import area, suppress, to_centres
+from gbgm_jax.models.layers.basic import most_over_devices
 from gbgm_jax.models.network import Variables
 from gbgm_jax.progress import say
 from gbgm_jax.tasks.detection import detr_loss, scores

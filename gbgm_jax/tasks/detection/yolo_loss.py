@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from gbgm_jax.models.boxes import complete_iou
-from gbgm_jax.models.detectors.yolo import BINS
+from gbgm_jax.models.heads.detectors.boxes import complete_iou
+from gbgm_jax.models.heads.detectors.yolo import BINS
 
 _TOP, _SCORE_POWER, _OVERLAP_POWER = 10, 0.5, 6
 _BOX_WEIGHT, _CLASS_WEIGHT, _BIN_WEIGHT = 7.5, 0.5, 1.5

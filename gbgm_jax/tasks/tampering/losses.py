@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from gbgm_jax.models.adcd import unit_length
+from gbgm_jax.models.heads.adcd import unit_length
 
 WEIGHTS = {
     "cross_entropy": 3.0,

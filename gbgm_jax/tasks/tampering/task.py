@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.loader import Batch, Examples
-from gbgm_jax.models.adcd import MOST_MAGNITUDE, ADCDNet, Evidence
+from gbgm_jax.models.heads.adcd import MOST_MAGNITUDE, ADCDNet, Evidence
 from gbgm_jax.models.network import Variables
 from gbgm_jax.tasks.image_task import ImageTask, shared_parts
 from gbgm_jax.tasks.tampering import losses, scores

@@ -8,7 +8,13 @@ import flax.linen as nn
 import jax
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers import batch_norm, conv, depthwise_conv, drop_branch, stride_or_dilate
+from gbgm_jax.models.layers.basic import (
+    batch_norm,
+    conv,
+    depthwise_conv,
+    drop_branch,
+    stride_or_dilate,
+)
 
 
 class Group(NamedTuple):

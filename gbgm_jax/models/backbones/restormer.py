@@ -7,8 +7,15 @@ import numpy as np
 from einops import rearrange
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers import FAN_IN_INIT, conv, drop_branch, gelu, layer_norm, pad_to_multiple
-from gbgm_jax.models.transformer import table
+from gbgm_jax.models.layers.basic import (
+    FAN_IN_INIT,
+    conv,
+    drop_branch,
+    gelu,
+    layer_norm,
+    pad_to_multiple,
+)
+from gbgm_jax.models.layers.transformer import table
 
 EXPANSION = 2.66
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax.errors import require
-from gbgm_jax.models.attention import attend
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers import FAN_IN_INIT, batch_norm, conv
+from gbgm_jax.models.layers.attention import attend
+from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv
 
 _HEAD_WIDTH = 32
 

@@ -6,9 +6,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.layers import CONV_INIT, DENSE_INIT, batch_norm, conv, dense
+from gbgm_jax.models.layers.basic import CONV_INIT, DENSE_INIT, batch_norm, conv, dense
+from gbgm_jax.models.layers.cpu_forms.products import flat_product
 from gbgm_jax.models.network import Network
-from gbgm_jax.models.products import flat_product
 
 _FINE_STRIDE, _FINE_WIDTH = 4, 48
 _RATES_AT_STRIDE_16 = (6, 12, 18)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gbgm_jax.models.backbone import Backbone, Block, Features, Stage
-from gbgm_jax.models.layers import layer_norm
-from gbgm_jax.models.transformer import (
+from gbgm_jax.models.layers.basic import layer_norm
+from gbgm_jax.models.layers.transformer import (
     embed_patches,
     self_attention,
     table,

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from einops import rearrange
 
 from gbgm_jax.models.backbone import CONSTANTS, Backbone, Stage, on_grid
-from gbgm_jax.models.layers import FAN_IN_INIT, batch_norm, conv, gelu
-from gbgm_jax.models.products import flat_product
+from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv, gelu
+from gbgm_jax.models.layers.cpu_forms.products import flat_product
 
 _PATCH_VALUES = 2 * 2 * 3
 _LEAST_VARIANCE = 5e-4  # Keeps the whitening from blowing up directions that hold only noise.

@@ -6,7 +6,7 @@ from typing import Any
 
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import read_json, require_known_format
-from gbgm_jax.models.hub import locate
+from gbgm_jax.models.weights.hub import locate
 
 CONFIG = "config.json"
 EXPORT_FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gbgm_jax.models.detectors.hybrid_encoder import HEADS, WIDTH, linear
+from gbgm_jax.models.heads.detectors.hybrid_encoder import HEADS, WIDTH, linear
 
 _POINTS = 4
 

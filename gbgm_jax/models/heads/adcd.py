@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from gbgm_jax.models.backbone import Features, Scope, on_grid
-from gbgm_jax.models.efficientnet import Group, Style, inverted_bottleneck
-from gbgm_jax.models.layers import FAN_IN_INIT, batch_norm, conv, dense, gelu, tile_conv
+from gbgm_jax.models.backbones.efficientnet import Group, Style, inverted_bottleneck
+from gbgm_jax.models.backbones.restormer import Restormer, doubled, linear_conv, restormer_block
+from gbgm_jax.models.heads.segmenter import upsample
+from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv, dense, gelu, tile_conv
 from gbgm_jax.models.network import Network
-from gbgm_jax.models.restormer import Restormer, doubled, linear_conv, restormer_block
-from gbgm_jax.models.segmenter import upsample
 
 BLOCK = 8  # JPEG's.
 MOST_MAGNITUDE, MOST_STEP = 20, 63

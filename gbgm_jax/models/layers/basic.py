@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike
 
-from gbgm_jax.models.convolution import convolve
-from gbgm_jax.models.products import bfloat16_product, flat_product
+from gbgm_jax.models.layers.cpu_forms.convolution import convolve
+from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product, flat_product
 from gbgm_jax.target import current_target
 
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.

@@ -15,8 +15,13 @@ import numpy as np
 from einops import rearrange
 
 from gbgm_jax.models.backbone import Backbone, Block, Stage, on_grid
-from gbgm_jax.models.layers import dense, layer_norm, pad_to_multiple
-from gbgm_jax.models.transformer import embed_patches, self_attention, table, transformer_block
+from gbgm_jax.models.layers.basic import dense, layer_norm, pad_to_multiple
+from gbgm_jax.models.layers.transformer import (
+    embed_patches,
+    self_attention,
+    table,
+    transformer_block,
+)
 
 _EPSILON = 1e-5
 _BLOCKED = -100.0  # The logit between tokens that only the shift made neighbours.

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike
 
-from gbgm_jax.models.attention import attend
-from gbgm_jax.models.detectors.detector import joined
-from gbgm_jax.models.layers import FAN_IN_INIT, batch_norm, conv, dense, gelu, layer_norm
-from gbgm_jax.models.transformer import waves
+from gbgm_jax.models.heads.detectors.detector import joined
+from gbgm_jax.models.layers.attention import attend
+from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv, dense, gelu, layer_norm
+from gbgm_jax.models.layers.transformer import waves
 
 WIDTH, HEADS = 256, 8
 _HIDDEN = 1024

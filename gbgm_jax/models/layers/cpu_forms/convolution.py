@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
-from gbgm_jax.models.products import flat_product
-from gbgm_jax.models.winograd import suits_winograd, winograd
+from gbgm_jax.models.layers.cpu_forms.products import flat_product
+from gbgm_jax.models.layers.cpu_forms.winograd import suits_winograd, winograd
 from gbgm_jax.target import current_target
 
 Padding = str | Sequence[tuple[int, int]]

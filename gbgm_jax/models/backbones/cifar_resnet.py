@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers import batch_norm, conv, drop_branch
+from gbgm_jax.models.layers.basic import batch_norm, conv, drop_branch
 
 # Longer stages are scanned, so that their block compiles once. Shorter ones run faster unrolled.
 _MOST_UNROLLED = 18

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.nn.initializers import Initializer
 
-from gbgm_jax.models.attention import attend
 from gbgm_jax.models.backbone import CONSTANTS
-from gbgm_jax.models.layers import (
+from gbgm_jax.models.layers.attention import attend
+from gbgm_jax.models.layers.basic import (
     DENSE_INIT,
     dense,
     drop_branch,

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.layers import dense
+from gbgm_jax.models.layers.basic import dense
 from gbgm_jax.models.network import Network
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from flax import traverse_util
 
 from gbgm_jax.errors import require
-from gbgm_jax.models.classifier import Classifier
+from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.network import Network, Variables
-from gbgm_jax.models.renaming import Tensors
+from gbgm_jax.models.weights.renaming import Tensors
 
 Path = tuple[str, ...]
 

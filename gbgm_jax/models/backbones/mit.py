@@ -7,10 +7,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.attention import attend
 from gbgm_jax.models.backbone import Backbone, Block, Stage, on_grid
-from gbgm_jax.models.layers import conv, dense, depthwise_conv, layer_norm, tile_conv
-from gbgm_jax.models.transformer import transformer_block
+from gbgm_jax.models.layers.attention import attend
+from gbgm_jax.models.layers.basic import conv, dense, depthwise_conv, layer_norm, tile_conv
+from gbgm_jax.models.layers.transformer import transformer_block
 
 _EPSILON = 1e-5
 _HEADS, _REDUCTIONS = (1, 2, 5, 8), (8, 4, 2, 1)

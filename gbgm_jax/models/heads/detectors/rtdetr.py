@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gbgm_jax.models.boxes import from_centres
-from gbgm_jax.models.detectors import hybrid_encoder as layers
-from gbgm_jax.models.detectors.deformable import deformable_attention
-from gbgm_jax.models.detectors.detector import Detector, as_tokens, cell_centres
-from gbgm_jax.models.detectors.hybrid_encoder import WIDTH, linear
+from gbgm_jax.models.heads.detectors import hybrid_encoder as layers
+from gbgm_jax.models.heads.detectors.boxes import from_centres
+from gbgm_jax.models.heads.detectors.deformable import deformable_attention
+from gbgm_jax.models.heads.detectors.detector import Detector, as_tokens, cell_centres
+from gbgm_jax.models.heads.detectors.hybrid_encoder import WIDTH, linear
 
 _ANCHOR_SIDE, _ANCHOR_MARGIN = 0.05, 0.01
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from einops import rearrange
 
 from gbgm_jax.models.backbone import Features, Scope
-from gbgm_jax.models.layers import dense, layer_norm
+from gbgm_jax.models.backbones.vit import ViT, on_tokens, positions
+from gbgm_jax.models.layers.basic import dense, layer_norm
+from gbgm_jax.models.layers.transformer import self_attention, table, transformer_block
 from gbgm_jax.models.network import Network
-from gbgm_jax.models.transformer import self_attention, table, transformer_block
-from gbgm_jax.models.vit import ViT, on_tokens, positions
 
 
 class MAE(Network):

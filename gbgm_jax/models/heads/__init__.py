@@ -1,0 +1,1 @@
+"""The networks of the tasks: a backbone with layers on top of it."""

@@ -1,0 +1,1 @@
+"""Pretrained weights and exports: finding, describing, renaming, loading and writing them."""
