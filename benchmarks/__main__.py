@@ -29,7 +29,7 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
 
     from benchmarks import measure, report, setting  # noqa: PLC0415
     from gbgm_jax import files  # noqa: PLC0415
-    from gbgm_jax.data.folders import image_paths  # noqa: PLC0415
+    from gbgm_jax.data.layouts.folders import image_paths  # noqa: PLC0415
     from gbgm_jax.data.loader import CORES  # noqa: PLC0415
 
     given = setting.Setting(image_paths([arguments.photos]), scratch, arguments.small)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.boxes import Objects
-from gbgm_jax.data.label_maps import IGNORED
+from gbgm_jax.data.layouts.boxes import Objects
+from gbgm_jax.data.layouts.label_maps import IGNORED
+from gbgm_jax.data.layouts.pages import Marks
 from gbgm_jax.data.loader import in_parallel
-from gbgm_jax.data.pages import Marks
 from gbgm_jax.errors import InputError
 from gbgm_jax.progress import progress_bar
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from gbgm_jax.analysis.information import COLUMNS, analyze, markdown_table
 from gbgm_jax.cli.options import require_classifier, trained_model
-from gbgm_jax.data.folders import image_paths
+from gbgm_jax.data.layouts.folders import image_paths
 from gbgm_jax.files import claim_folder, write_atomically, write_csv
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from gbgm_jax.config import base_config, check_config, flatten, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
-from gbgm_jax.data.folders import image_paths
+from gbgm_jax.data.layouts.folders import image_paths
 from gbgm_jax.data.loader import Examples
 from gbgm_jax.errors import require
 from gbgm_jax.models.network import Variables

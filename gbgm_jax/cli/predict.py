@@ -13,9 +13,9 @@ import numpy as np
 
 from gbgm_jax.cli.options import evaluator, images_to_draw, model_labels, trained_model
 from gbgm_jax.data.datasets import readable
-from gbgm_jax.data.folders import image_paths
+from gbgm_jax.data.layouts.folders import image_paths
+from gbgm_jax.data.layouts.pages import PageSource
 from gbgm_jax.data.loader import Batch, stack, unstack
-from gbgm_jax.data.pages import PageSource
 from gbgm_jax.data.sources import FileSource, Source
 from gbgm_jax.errors import require
 from gbgm_jax.files import as_text

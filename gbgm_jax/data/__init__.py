@@ -1,7 +1,7 @@
 """Reading images and data sets."""
 
 from gbgm_jax.data.datasets import open_dataset
-from gbgm_jax.data.images import load_image
+from gbgm_jax.data.decode.images import load_image
 from gbgm_jax.data.resize import Resizer
 from gbgm_jax.data.sources import Dataset, Source
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from gbgm_jax.data.folders import open_folder
-from gbgm_jax.data.listing import Splitting
+from gbgm_jax.data.layouts.folders import open_folder
+from gbgm_jax.data.layouts.listing import Splitting
+from gbgm_jax.data.layouts.selection import with_selected_classes
+from gbgm_jax.data.layouts.tables import open_table
 from gbgm_jax.data.loader import in_parallel
-from gbgm_jax.data.selection import with_selected_classes
 from gbgm_jax.data.sources import SAMPLE_CLASSES, Dataset, Source, Subset, open_sample
 from gbgm_jax.data.splits import Splits, is_tfds, list_splits
-from gbgm_jax.data.tables import open_table
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.streams import Stream
@@ -50,7 +50,7 @@ def _open(source: str, tfds_dir: str, splitting: Splitting) -> Dataset:
         given = test if splitting.choose(["test"], "the sample") else None
         return splitting.dataset(train, given, SAMPLE_CLASSES, train.labels)
     if is_tfds(source):
-        from gbgm_jax.data.tfds import open_tfds  # noqa: PLC0415 - slow to import
+        from gbgm_jax.data.layouts.tfds import open_tfds  # noqa: PLC0415 - slow to import
 
         return open_tfds(source.removeprefix("tfds:"), tfds_dir, splitting)
     path = Path(source).expanduser()

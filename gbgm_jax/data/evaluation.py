@@ -7,11 +7,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gbgm_jax.data.datasets import limited, open_dataset, readable
-from gbgm_jax.data.folders import list_classes, list_evaluation, split_folders
-from gbgm_jax.data.listing import Listing, Splitting
+from gbgm_jax.data.layouts.folders import list_classes, list_evaluation, split_folders
+from gbgm_jax.data.layouts.listing import Listing, Splitting
+from gbgm_jax.data.layouts.tables import list_table
 from gbgm_jax.data.sources import Source, Subset
 from gbgm_jax.data.splits import is_tfds, list_splits
-from gbgm_jax.data.tables import list_table
 from gbgm_jax.errors import require
 
 

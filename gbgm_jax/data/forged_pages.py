@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from gbgm_jax.data.jpeg import encode
-from gbgm_jax.data.pages import PageFiles, PageSource
+from gbgm_jax.data.decode.jpeg import encode
+from gbgm_jax.data.layouts.pages import PageFiles, PageSource
 
 EDITS = ("copy_move", "splice", "retyped", "history")
 _COUNTS = {"train": 4000, "test": 200}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.boxes import Objects
+from gbgm_jax.data.layouts.boxes import Objects
 
 TILES = 4
 LEAST_VISIBLE = 0.1  # A box with less of its area left in view is dropped.

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.images import decode
+from gbgm_jax.data.decode.images import decode
 from gbgm_jax.errors import require, require_choice, require_positive, require_range
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.boxes import Kind, Objects
+from gbgm_jax.data.layouts.boxes import Kind, Objects
 from gbgm_jax.data.sources import SAMPLE_CLASSES, ArraySource, open_sample
 
 SCENE_CLASSES = ("background", *SAMPLE_CLASSES)

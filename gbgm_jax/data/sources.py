@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.images import decode
+from gbgm_jax.data.decode.images import decode
 
 SAMPLE_CLASSES = (
     *("top", "trouser", "pullover", "dress", "coat"),

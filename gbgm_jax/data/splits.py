@@ -5,11 +5,11 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from gbgm_jax.data.box_folders import list_box_folders
-from gbgm_jax.data.folders import entries, find_images, split_folders
-from gbgm_jax.data.mask_folders import list_mask_folders
+from gbgm_jax.data.layouts.box_folders import list_box_folders
+from gbgm_jax.data.layouts.folders import entries, find_images, split_folders
+from gbgm_jax.data.layouts.mask_folders import list_mask_folders
+from gbgm_jax.data.layouts.selection import selects
 from gbgm_jax.data.scenes import SCENE_CLASSES, open_scenes
-from gbgm_jax.data.selection import selects
 from gbgm_jax.data.sources import SAMPLE_CLASSES, FileSource, Source
 from gbgm_jax.errors import require
 
@@ -38,7 +38,7 @@ def _list_masks(config: ConfigDict, class_names: Sequence[str]) -> Splits:
     if config.source == "sample":
         return open_scenes(), SCENE_CLASSES
     if is_tfds(config.source):
-        from gbgm_jax.data.tfds import list_tfds_masks  # noqa: PLC0415 - slow to import
+        from gbgm_jax.data.layouts.tfds import list_tfds_masks  # noqa: PLC0415 - slow to import
 
         return list_tfds_masks(config, class_names)
     return list_mask_folders(config, class_names)
@@ -48,14 +48,15 @@ def _list_boxes(config: ConfigDict, class_names: Sequence[str]) -> Splits:
     if config.source == "sample":
         return open_scenes(boxes=True), SAMPLE_CLASSES
     if is_tfds(config.source):
-        from gbgm_jax.data.tfds import list_tfds_boxes  # noqa: PLC0415 - slow to import
+        from gbgm_jax.data.layouts.tfds import list_tfds_boxes  # noqa: PLC0415 - slow to import
 
         return list_tfds_boxes(config, class_names)
     return list_box_folders(config.source, class_names)
 
 
 def _list_pages(config: ConfigDict, class_names: Sequence[str]) -> Splits:
-    from gbgm_jax.data import forged_pages, pages  # noqa: PLC0415 - slow to import
+    from gbgm_jax.data import forged_pages  # noqa: PLC0415 - slow to import
+    from gbgm_jax.data.layouts import pages  # noqa: PLC0415 - slow to import
 
     require(not is_tfds(config.source), "tampering reads folders and LMDB, not TFDS")
     if config.source == "sample":

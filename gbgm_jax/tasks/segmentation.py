@@ -15,7 +15,7 @@ from PIL import Image
 from gbgm_jax import models
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.canvas import Canvas
-from gbgm_jax.data.label_maps import IGNORED
+from gbgm_jax.data.layouts.label_maps import IGNORED
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.errors import require
 from gbgm_jax.models.heads.segmenter import upsample

@@ -6,7 +6,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from gbgm_jax.data import open_dataset
-from gbgm_jax.data.boxes import Kind, Objects
+from gbgm_jax.data.layouts.boxes import Kind, Objects
 from gbgm_jax.data.mosaic import Framing
 from gbgm_jax.errors import InputError
 from tests.helpers import small_config, write_coco
@@ -230,7 +230,7 @@ def test_tfds_sets_have_the_years_of_the_recipes(tmp_path, monkeypatch, name, tr
         kept = {key: getattr(pets.info, key) for key in keys}
         return SimpleNamespace(info=SimpleNamespace(full_name=full_name, splits=splits, **kept))
 
-    monkeypatch.setattr("gbgm_jax.data.tfds._builder", builder)
+    monkeypatch.setattr("gbgm_jax.data.layouts.tfds._builder", builder)
     dataset = opened(f"tfds:{name}")
     assert list(map(dataset.train.name, range(len(dataset.train)))) == [f"{s}/0" for s in training]
     assert dataset.eval.name(0) == f"{scored}/0"

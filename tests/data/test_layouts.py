@@ -3,7 +3,8 @@ import unicodedata
 
 import pytest
 
-from gbgm_jax.data import open_dataset, tables
+from gbgm_jax.data import open_dataset
+from gbgm_jax.data.layouts import tables
 from gbgm_jax.errors import InputError
 from tests.helpers import small_config
 

@@ -7,10 +7,11 @@ import pytest
 from PIL import Image
 from scipy import fft, ndimage
 
-from gbgm_jax.data import jpeg, open_dataset
+from gbgm_jax.data import open_dataset
+from gbgm_jax.data.decode import jpeg
+from gbgm_jax.data.layouts.pages import guess_text
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.data.page_crops import random_crop, tiles
-from gbgm_jax.data.pages import guess_text
 from gbgm_jax.errors import InputError
 from tests.helpers import noise, small_config
 

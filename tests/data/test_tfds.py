@@ -12,7 +12,7 @@ from PIL import Image
 from tensorboardX.record_writer import RecordWriter
 
 from gbgm_jax.data import open_dataset
-from gbgm_jax.data.records import ArrayRecordFiles
+from gbgm_jax.data.layouts.records import ArrayRecordFiles
 from gbgm_jax.errors import InputError
 from gbgm_jax.train import train
 from tests.helpers import noise, small_config

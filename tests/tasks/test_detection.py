@@ -10,7 +10,7 @@ from PIL import Image
 from gbgm_jax import masks, models
 from gbgm_jax.augment.geometry import move_boxes
 from gbgm_jax.cli import main
-from gbgm_jax.data.coco import read_coco
+from gbgm_jax.data.layouts.coco import read_coco
 from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import InputError
 from gbgm_jax.train import train

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from gbgm_jax.data.boxes import Kind, Objects
+from gbgm_jax.data.layouts.boxes import Kind, Objects
 from gbgm_jax.data.loader import stack
 from gbgm_jax.models.heads.detectors.boxes import from_centres, generalised_iou, suppress
 from gbgm_jax.tasks.detection import detr_loss, scores

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gbgm_jax.data.boxes import Kind, Objects
+from gbgm_jax.data.layouts.boxes import Kind, Objects
 from gbgm_jax.data.loader import Batch, unstack
 from gbgm_jax.errors import require
 

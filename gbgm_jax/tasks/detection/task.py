@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from gbgm_jax.augment.geometry import move_boxes
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.boxes import Kind, Objects, box_counts
+from gbgm_jax.data.layouts.boxes import Kind, Objects, box_counts
 from gbgm_jax.data.loader import Batch, Examples
 from gbgm_jax.data.mosaic import LEAST_VISIBLE, TILES, Framing
 from gbgm_jax.models.heads.detectors import Detector, RTDetr

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gbgm_jax.data.folders import entries
-from gbgm_jax.data.listing import split_named
+from gbgm_jax.data.layouts.folders import entries
+from gbgm_jax.data.layouts.listing import split_named
 from gbgm_jax.errors import InputError, require
 
 Pair = tuple[Path, Path]

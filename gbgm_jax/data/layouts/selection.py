@@ -10,9 +10,9 @@ import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
-from gbgm_jax.data.listing import class_name
+from gbgm_jax.data.layouts.listing import class_name
+from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.sources import Dataset, Subset
-from gbgm_jax.data.tables import text_lines
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.streams import Stream
 

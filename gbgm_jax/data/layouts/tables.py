@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from gbgm_jax.data.listing import Listing, Splitting, assemble, class_name, split_named
+from gbgm_jax.data.layouts.listing import Listing, Splitting, assemble, class_name, split_named
 from gbgm_jax.data.sources import Dataset
 from gbgm_jax.errors import InputError, require
 

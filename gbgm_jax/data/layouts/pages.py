@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.folders import entries
-from gbgm_jax.data.images import File, decode
-from gbgm_jax.data.jpeg import optional_module
-from gbgm_jax.data.label_maps import read_mask
-from gbgm_jax.data.mask_folders import MASK_FOLDERS, pair_masks
-from gbgm_jax.data.paired_folders import paired_layout
+from gbgm_jax.data.decode.images import File, decode
+from gbgm_jax.data.decode.jpeg import optional_module
+from gbgm_jax.data.layouts.folders import entries
+from gbgm_jax.data.layouts.label_maps import read_mask
+from gbgm_jax.data.layouts.mask_folders import MASK_FOLDERS, pair_masks
+from gbgm_jax.data.layouts.paired_folders import paired_layout
 from gbgm_jax.data.sources import digest
 from gbgm_jax.errors import InputError, require
 

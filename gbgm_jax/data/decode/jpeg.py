@@ -11,7 +11,7 @@ import numpy as np
 from einops import rearrange
 from PIL import Image
 
-from gbgm_jax.data.images import orientation
+from gbgm_jax.data.decode.images import orientation
 from gbgm_jax.errors import InputError
 
 # jpeglib keeps a file's metadata segments in C globals. It overruns them if two threads read at

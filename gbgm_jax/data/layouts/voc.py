@@ -3,10 +3,10 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from gbgm_jax.data.boxes import Annotation, Kind, Objects
-from gbgm_jax.data.folders import entries, find_images
-from gbgm_jax.data.listing import class_name
-from gbgm_jax.data.tables import text_lines
+from gbgm_jax.data.layouts.boxes import Annotation, Kind, Objects
+from gbgm_jax.data.layouts.folders import entries, find_images
+from gbgm_jax.data.layouts.listing import class_name
+from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.errors import InputError, require
 
 Pairs = list[tuple[Path, Path | None]]  # Each image, with the file of its labels if it has one.

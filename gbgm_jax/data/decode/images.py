@@ -13,7 +13,7 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from gbgm_jax.data.deep_images import open_deep_tiff, to_eight_bits
+from gbgm_jax.data.decode.deep_images import open_deep_tiff, to_eight_bits
 from gbgm_jax.errors import InputError, require
 
 MAX_PIXELS = 300_000_000

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from gbgm_jax.data.folders import find_images
-from gbgm_jax.data.images import File
-from gbgm_jax.data.label_maps import MaskSource, with_classes
-from gbgm_jax.data.paired_folders import paired_layout
-from gbgm_jax.data.tables import text_lines
+from gbgm_jax.data.decode.images import File
+from gbgm_jax.data.layouts.folders import find_images
+from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes
+from gbgm_jax.data.layouts.paired_folders import paired_layout
+from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.errors import require
 from gbgm_jax.progress import say
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.images import File, decode, opened
+from gbgm_jax.data.decode.images import File, decode, opened
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.data.sources import digest
 from gbgm_jax.errors import InputError, require

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.images import File, decode, orientation
+from gbgm_jax.data.decode.images import File, decode, orientation
 from gbgm_jax.data.sources import Source, Subset, digest
 from gbgm_jax.errors import InputError, require
 

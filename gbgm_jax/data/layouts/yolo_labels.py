@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from gbgm_jax.data.boxes import FRACTIONS, Annotation, Kind, Objects
-from gbgm_jax.data.listing import class_name
-from gbgm_jax.data.tables import text_lines
+from gbgm_jax.data.layouts.boxes import FRACTIONS, Annotation, Kind, Objects
+from gbgm_jax.data.layouts.listing import class_name
+from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.errors import InputError, require
 
 NAME_FILES = ("classes.txt", "obj.names")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gbgm_jax.data.boxes import Annotation, BoxSource, Kind, Objects
-from gbgm_jax.data.folders import entries
-from gbgm_jax.data.listing import class_name, split_named
+from gbgm_jax.data.layouts.boxes import Annotation, BoxSource, Kind, Objects
+from gbgm_jax.data.layouts.folders import entries
+from gbgm_jax.data.layouts.listing import class_name, split_named
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import read_json
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gbgm_jax.data.images import EXTENSIONS
-from gbgm_jax.data.listing import Listing, Splitting, assemble, class_name, split_named
+from gbgm_jax.data.decode.images import EXTENSIONS
+from gbgm_jax.data.layouts.listing import Listing, Splitting, assemble, class_name, split_named
+from gbgm_jax.data.layouts.tables import VALIDATION_TABLES, read_validation_labels
 from gbgm_jax.data.sources import Dataset
-from gbgm_jax.data.tables import VALIDATION_TABLES, read_validation_labels
 from gbgm_jax.errors import require
 from gbgm_jax.progress import say
 

@@ -12,11 +12,18 @@ import numpy as np
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from gbgm_jax.data.boxes import FRACTIONS, Annotation, BoxSource, Kind, Objects, with_shared_classes
-from gbgm_jax.data.images import File
-from gbgm_jax.data.label_maps import MaskSource, with_classes
-from gbgm_jax.data.listing import Splitting, split_named
-from gbgm_jax.data.records import RecordSource, features_of, file_of, open_records
+from gbgm_jax.data.decode.images import File
+from gbgm_jax.data.layouts.boxes import (
+    FRACTIONS,
+    Annotation,
+    BoxSource,
+    Kind,
+    Objects,
+    with_shared_classes,
+)
+from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes
+from gbgm_jax.data.layouts.listing import Splitting, split_named
+from gbgm_jax.data.layouts.records import RecordSource, features_of, file_of, open_records
 from gbgm_jax.data.sources import Dataset
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say

@@ -6,12 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from gbgm_jax.data.boxes import FRACTIONS, Annotation, BoxSource, Objects, with_shared_classes
-from gbgm_jax.data.coco import find_coco, read_coco
-from gbgm_jax.data.folders import entries, find_images
-from gbgm_jax.data.paired_folders import paired_layout
-from gbgm_jax.data.voc import Pairs, find_voc, read_voc
-from gbgm_jax.data.yolo_labels import MOST_CLASSES, NAME_FILES, read_yolo, yolo_names
+from gbgm_jax.data.layouts.boxes import (
+    FRACTIONS,
+    Annotation,
+    BoxSource,
+    Objects,
+    with_shared_classes,
+)
+from gbgm_jax.data.layouts.coco import find_coco, read_coco
+from gbgm_jax.data.layouts.folders import entries, find_images
+from gbgm_jax.data.layouts.paired_folders import paired_layout
+from gbgm_jax.data.layouts.voc import Pairs, find_voc, read_voc
+from gbgm_jax.data.layouts.yolo_labels import MOST_CLASSES, NAME_FILES, read_yolo, yolo_names
 from gbgm_jax.errors import require
 from gbgm_jax.progress import progress_bar, say
 

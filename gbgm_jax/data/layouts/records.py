@@ -15,7 +15,7 @@ from array_record.python.array_record_module import ArrayRecordReader
 from PIL import Image
 from tensorflow_datasets.proto import tf_example_pb2
 
-from gbgm_jax.data.images import decode
+from gbgm_jax.data.decode.images import decode
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar
 
