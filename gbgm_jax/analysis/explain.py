@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
 
-from gbgm_jax.analysis.figures import heat_map, picture_table
 from gbgm_jax.data import Source
 from gbgm_jax.errors import require
 from gbgm_jax.models import Network
 from gbgm_jax.models.backbone import Features, Scope
 from gbgm_jax.models.layers.transformer import ATTENTION_NORM
 from gbgm_jax.models.network import REUSE, Variables
+from gbgm_jax.pictures.figures import heat_map, picture_table
 from gbgm_jax.train.trained import Trained
 
 

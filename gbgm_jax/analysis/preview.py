@@ -11,17 +11,17 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from gbgm_jax import masks
-from gbgm_jax.analysis.detections import with_boxes
-from gbgm_jax.analysis.figures import heat_map, picture_table
-from gbgm_jax.analysis.predictions import overlay
-from gbgm_jax.analysis.suspicions import highlighted
 from gbgm_jax.augment.pipeline import takes_valid
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.loader import shuffled_indices, stack
 from gbgm_jax.masks.stitching import STRATEGIES
+from gbgm_jax.pictures.figures import heat_map, picture_table
+from gbgm_jax.pictures.images import overlay
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks import build_task, builders
+from gbgm_jax.tasks.detection.predictions import with_boxes
 from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.tasks.tampering.predictions import highlighted
 from gbgm_jax.train.step import training_inputs
 
 _OUTLINE = (255, 214, 0)

@@ -3,11 +3,11 @@
 from argparse import Namespace
 from pathlib import Path
 
-from gbgm_jax.analysis.scores import REPORT_FILES, write_report
 from gbgm_jax.cli.options import evaluator, format_scores, trained_model
 from gbgm_jax.data.evaluation import open_evaluation
 from gbgm_jax.errors import require
 from gbgm_jax.files import claim_folder
+from gbgm_jax.tasks.classification.report import REPORT_FILES, write_report
 
 _SETTABLE = (
     "data.source",

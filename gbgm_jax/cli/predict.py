@@ -56,7 +56,9 @@ def run(arguments: Namespace) -> None:
 
 
 def _write_pictures(folder: Path, trained: Trained, source: Source, rows: Iterable[Batch]) -> None:
-    from gbgm_jax.analysis import detections, predictions, suspicions  # noqa: PLC0415 - slow
+    from gbgm_jax.pictures import images as predictions  # noqa: PLC0415 - slow
+    from gbgm_jax.tasks.detection import predictions as detections  # noqa: PLC0415 - slow
+    from gbgm_jax.tasks.tampering import predictions as suspicions  # noqa: PLC0415 - slow
 
     if isinstance(task := trained.task, Segmentation):
         lines = predictions.write_segmentations(folder, task, source, rows)
@@ -85,7 +87,8 @@ def _print(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def _draw_reconstructions(arguments: Namespace, first: Trained) -> None:
-    from gbgm_jax.analysis import figures, predictions  # noqa: PLC0415 - slow to import
+    from gbgm_jax.pictures import figures  # noqa: PLC0415 - slow to import
+    from gbgm_jax.pictures import images as predictions  # noqa: PLC0415 - slow to import
 
     out = arguments.out or first.folder / "reconstruction.png"
     figures.check_destination(out)

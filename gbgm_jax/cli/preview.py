@@ -4,10 +4,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from gbgm_jax import masks
-from gbgm_jax.analysis.figures import check_destination, save_figure
 from gbgm_jax.analysis.preview import preview_batch, preview_files
 from gbgm_jax.cli.options import images_to_draw, optional_config
 from gbgm_jax.errors import require
+from gbgm_jax.pictures.figures import check_destination, save_figure
 
 
 def run(arguments: Namespace) -> None:

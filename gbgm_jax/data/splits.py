@@ -55,8 +55,8 @@ def _list_boxes(config: ConfigDict, class_names: Sequence[str]) -> Splits:
 
 
 def _list_pages(config: ConfigDict, class_names: Sequence[str]) -> Splits:
-    from gbgm_jax.data import forged_pages  # noqa: PLC0415 - slow to import
     from gbgm_jax.data.layouts import pages  # noqa: PLC0415 - slow to import
+    from gbgm_jax.tasks.tampering import forged_pages  # noqa: PLC0415 - slow to import
 
     require(not is_tfds(config.source), "tampering reads folders and LMDB, not TFDS")
     if config.source == "sample":

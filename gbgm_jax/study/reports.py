@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from gbgm_jax.analysis.figures import save_figure
 from gbgm_jax.files import write_atomically, write_csv
+from gbgm_jax.pictures.figures import save_figure
 from gbgm_jax.study.plan import Outcome
 from gbgm_jax.study.summary import Finding, Summary
 

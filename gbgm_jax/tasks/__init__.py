@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from ml_collections import ConfigDict
 
 from gbgm_jax.errors import require_choice
-from gbgm_jax.tasks.classification import Classification
+from gbgm_jax.tasks.classification.task import Classification
 from gbgm_jax.tasks.detection import Detection
 from gbgm_jax.tasks.image_task import ImageTask
-from gbgm_jax.tasks.reconstruction import Reconstruction
-from gbgm_jax.tasks.segmentation import Segmentation
+from gbgm_jax.tasks.reconstruction.task import Reconstruction
+from gbgm_jax.tasks.segmentation.task import Segmentation
 from gbgm_jax.tasks.tampering import Tampering
 from gbgm_jax.tasks.task import Loss, Task
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.layouts.boxes import Kind, Objects
-from gbgm_jax.data.mosaic import Framing
 from gbgm_jax.errors import InputError
+from gbgm_jax.tasks.detection.mosaic import Framing
 from tests.helpers import small_config, write_coco
 
 SIZE, NAMES = (80, 40), ["cat", "dog"]

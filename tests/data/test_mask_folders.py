@@ -4,8 +4,8 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from gbgm_jax.data import open_dataset
-from gbgm_jax.data.canvas import Canvas
 from gbgm_jax.errors import InputError
+from gbgm_jax.tasks.segmentation.canvas import Canvas
 from tests.helpers import noise, small_config
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gbgm_jax.analysis.predictions import PALETTE, output_stems, save_image
 from gbgm_jax.data import Source
 from gbgm_jax.data.loader import Batch
 from gbgm_jax.files import claim_folder, write_json
+from gbgm_jax.pictures.images import PALETTE, output_stems, save_image
 from gbgm_jax.tasks.detection.scores import coco_box
 
 _FILE, _PICTURES = "detections.json", "pictures"

@@ -1,0 +1,1 @@
+"""Drawing and saving figures and images."""

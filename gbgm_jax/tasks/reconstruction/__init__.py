@@ -1,0 +1,1 @@
+"""Masked image reconstruction with an MAE (GBGM, section IV-B)."""
