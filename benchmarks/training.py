@@ -16,8 +16,8 @@ from benchmarks.measure import Contender, Work
 from benchmarks.setting import CLASSES, Setting
 from gbgm_jax import masks
 from gbgm_jax.config import base_config, override
-from gbgm_jax.data import open_dataset
 from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train.trainer import Trainer
 
 SWIN = "swin_tiny_patch4_window7_224"
@@ -41,7 +41,7 @@ class Ours:
     def __init__(self, overrides: Mapping[str, Any], config: Any = None) -> None:
         settings = {"train.devices": 1, "train.steps": 10**6, "train.learning_rate": 1e-4}
         config = resolve_config(override(config or base_config(), {**settings, **overrides}))
-        self.trainer = Trainer(config, open_dataset(config.data, config.task))
+        self.trainer = Trainer(config, open_for(config.data, config.task))
         self.state = self.trainer.devices.replicate(self.trainer.initial_state(0))
         self.batch = jax.device_put(next(self.trainer.feed.shuffled(0, range(1))))
 

@@ -13,7 +13,6 @@ from PIL import Image
 
 from gbgm_jax import models
 from gbgm_jax.config import base_config, override
-from gbgm_jax.data import open_dataset
 from gbgm_jax.models.backbones.efficientnet import EfficientNet, Group
 from gbgm_jax.models.backbones.resnet import ResNet
 from gbgm_jax.models.backbones.swin import Swin
@@ -21,6 +20,7 @@ from gbgm_jax.models.backbones.vit import ViT
 from gbgm_jax.models.layers.basic import batch_norm, conv
 from gbgm_jax.target import Target
 from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
@@ -129,7 +129,7 @@ def small_config(source, overrides=None):
 
 def small_trainer(source, overrides=None, devices=None):
     config = resolve_config(small_config(source, overrides))
-    return Trainer(config, open_dataset(config.data, config.task), devices)
+    return Trainer(config, open_for(config.data, config.task), devices)
 
 
 def small_flags(source, workdir, overrides=None):

@@ -17,9 +17,10 @@ from gbgm_jax.errors import require
 from gbgm_jax.models import Network
 from gbgm_jax.models.backbone import Features, Scope
 from gbgm_jax.models.layers.transformer import ATTENTION_NORM
-from gbgm_jax.models.network import REUSE, Variables
+from gbgm_jax.models.network import REUSE
 from gbgm_jax.pictures.figures import heat_map, picture_table
 from gbgm_jax.train.trained import Trained
+from gbgm_jax.trees import Variables
 
 
 def _run_with_probes(

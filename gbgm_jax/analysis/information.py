@@ -9,13 +9,13 @@ import numpy as np
 
 from gbgm_jax import masks
 from gbgm_jax.augment.colour import grey, histograms
-from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.masks.stitching import STRATEGIES
-from gbgm_jax.models.network import Variables
 from gbgm_jax.streams import Stream
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
 from gbgm_jax.train.trained import Trained
+from gbgm_jax.trees import Batch, Variables
 
 COLUMNS = {
     "original": "Entropy: original",

@@ -12,7 +12,6 @@ from PIL import Image
 
 from gbgm_jax import masks
 from gbgm_jax.augment.pipeline import takes_valid
-from gbgm_jax.data import open_dataset
 from gbgm_jax.data.loader import shuffled_indices, stack
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.pictures.figures import heat_map, picture_table
@@ -21,6 +20,7 @@ from gbgm_jax.streams import Stream
 from gbgm_jax.tasks import build_task, builders
 from gbgm_jax.tasks.detection.predictions import with_boxes
 from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.tasks.tampering.predictions import highlighted
 from gbgm_jax.train.step import training_inputs
 
@@ -30,7 +30,7 @@ _OUTLINE = (255, 214, 0)
 def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Figure:
     """The first images of the first training batch, as the network gets them."""
     config = resolve_config(config)
-    dataset = open_dataset(config.data, config.task)
+    dataset = open_for(config.data, config.task)
     task = build_task(config, dataset.class_names)
     examples = task.examples(dataset)[0]
     rows = np.arange(min(count, config.train.batch_size))

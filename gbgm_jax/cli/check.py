@@ -5,8 +5,8 @@ from argparse import Namespace
 from gbgm_jax.analysis.inspection import inspect_dataset
 from gbgm_jax.cli.options import optional_config
 from gbgm_jax.config import check_config
-from gbgm_jax.data import open_dataset
 from gbgm_jax.errors import require
+from gbgm_jax.tasks.splits import open_for
 
 
 def run(arguments: Namespace) -> None:
@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
     config = optional_config(arguments)
     check_config(config)
     skipping, config.data.skip_unreadable = config.data.skip_unreadable, False
-    inspection = inspect_dataset(open_dataset(config.data, config.task), config.data.workers)
+    inspection = inspect_dataset(open_for(config.data, config.task), config.data.workers)
     print(inspection.report(arguments.all))
     require(
         skipping or not inspection.unreadable,

@@ -8,6 +8,7 @@ from gbgm_jax.data.evaluation import open_evaluation
 from gbgm_jax.errors import require
 from gbgm_jax.files import claim_folder
 from gbgm_jax.tasks.classification.report import REPORT_FILES, write_report
+from gbgm_jax.tasks.splits import list_splits
 
 _SETTABLE = (
     "data.source",
@@ -42,7 +43,8 @@ def run(arguments: Namespace) -> None:
     source = open_evaluation(
         data,
         trained.class_names,
-        task=trained.config.task,
+        lister=lambda options, names: list_splits(options, trained.config.task, names),
+        labelled=trained.config.task != "reconstruction",
         by_name=trained.named,
         held_out=held_out,
         trained_on=not elsewhere,

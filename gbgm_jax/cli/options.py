@@ -13,12 +13,12 @@ from gbgm_jax.config.loading import bundled_configs, config_name, load_config
 from gbgm_jax.data.layouts.folders import image_paths
 from gbgm_jax.data.loader import Examples
 from gbgm_jax.errors import require
-from gbgm_jax.models.network import Variables
 from gbgm_jax.progress import say
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trained import Trained, load_trained
+from gbgm_jax.trees import Variables
 
 _CPU_BATCH_PIXELS = 1 << 19
 

@@ -15,13 +15,14 @@ from gbgm_jax.cli.options import evaluator, images_to_draw, model_labels, traine
 from gbgm_jax.data.datasets import readable
 from gbgm_jax.data.layouts.folders import image_paths
 from gbgm_jax.data.layouts.pages import PageSource
-from gbgm_jax.data.loader import Batch, stack, unstack
+from gbgm_jax.data.loader import stack, unstack
 from gbgm_jax.data.sources import FileSource, Source
 from gbgm_jax.errors import require
 from gbgm_jax.files import as_text
 from gbgm_jax.progress import say
 from gbgm_jax.tasks import Classification, Reconstruction, Segmentation, Tampering
 from gbgm_jax.train.trained import Trained
+from gbgm_jax.trees import Batch
 
 _SETTABLE = (
     *("data.skip_unreadable", "reconstruction.eval_mask", "reconstruction.eval_ratio"),

@@ -1,37 +1,63 @@
 """From `data.source` to a data set."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from gbgm_jax.data.layouts.folders import open_folder
 from gbgm_jax.data.layouts.listing import Splitting
 from gbgm_jax.data.layouts.selection import with_selected_classes
 from gbgm_jax.data.layouts.tables import open_table
 from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import SAMPLE_CLASSES, Dataset, Source, Subset, open_sample
-from gbgm_jax.data.splits import Splits, is_tfds, list_splits
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.extras import import_extra
 from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.streams import Stream
 
+Splits = tuple[Mapping[str, Source], Sequence[str]]  # The sources by split, and their classes.
+# Takes the options and any trained model's classes. None means that the data are sorted by class.
+Lister = Callable[[DataOptions, Sequence[str]], Splits | None]
 
-def open_dataset(config: ConfigDict, task: str = "classification") -> Dataset:
-    """Builds the data set from the `data` section of a config."""
-    splitting = Splitting(config.eval_split, config.val_fraction, config.split_seed, config.tuning)
-    if listed := list_splits(config, task):
-        dataset = _assemble(config.source, listed, splitting)
+
+def is_tfds(source: str) -> bool:
+    """Whether a `data.source` names a TFDS set, or is the folder of a prepared one."""
+    return source.startswith("tfds:") or Path(source, "dataset_info.json").is_file()
+
+
+def tfds_layouts() -> ModuleType:
+    """The module that reads TFDS sets, which is slow to import and needs an extra."""
+    return import_extra("gbgm_jax.data.layouts.tfds", "records", "reading a TFDS set")
+
+
+def open_dataset(options: DataOptions, lister: Lister | None = None) -> Dataset:
+    """Opens a data set, and draws any split and subsets that it needs.
+
+    Args:
+        options: A config's `data` section.
+        lister: A task's `list_splits`, for data that are not sorted into classes.
+
+    Returns:
+        The training and evaluation images, and the classes.
+    """
+    require(options.source, "say where the images are, with --config.data.source=DIR")
+    splitting = Splitting(
+        options.eval_split, options.val_fraction, options.split_seed, options.tuning
+    )
+    if lister and (listed := lister(options, ())):
+        dataset = _assemble(options.source, listed, splitting)
     else:
-        dataset = with_selected_classes(_open(config.source, config.tfds_dir, splitting), config)
-    train = limited(dataset.train, config.train_limit, config.split_seed)
-    evaluation = limited(dataset.eval, config.eval_limit, config.split_seed)
+        dataset = with_selected_classes(_open(options.source, options.tfds_dir, splitting), options)
+    train = limited(dataset.train, options.train_limit, options.split_seed)
+    evaluation = limited(dataset.eval, options.eval_limit, options.split_seed)
     skipped: list[str] = []
-    if config.skip_unreadable:
-        train, skipped = readable(train, config.workers)
-        evaluation, more = readable(evaluation, config.workers)
+    if options.skip_unreadable:
+        train, skipped = readable(train, options.workers)
+        evaluation, more = readable(evaluation, options.workers)
         skipped += more
     return dataclasses.replace(dataset, train=train, eval=evaluation, skipped=skipped)
 
@@ -50,9 +76,7 @@ def _open(source: str, tfds_dir: str, splitting: Splitting) -> Dataset:
         given = test if splitting.choose(["test"], "the sample") else None
         return splitting.dataset(train, given, SAMPLE_CLASSES, train.labels)
     if is_tfds(source):
-        from gbgm_jax.data.layouts.tfds import open_tfds  # noqa: PLC0415 - slow to import
-
-        return open_tfds(source.removeprefix("tfds:"), tfds_dir, splitting)
+        return tfds_layouts().open_tfds(source.removeprefix("tfds:"), tfds_dir, splitting)
     path = Path(source).expanduser()
     require(path.exists(), f"data.source {source} does not exist")
     return open_folder(path, splitting) if path.is_dir() else open_table(path, splitting)

@@ -4,32 +4,33 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from gbgm_jax.data.datasets import limited, open_dataset, readable
+from gbgm_jax.data.datasets import Lister, is_tfds, limited, open_dataset, readable
 from gbgm_jax.data.layouts.folders import list_classes, list_evaluation, split_folders
 from gbgm_jax.data.layouts.listing import Listing, Splitting
 from gbgm_jax.data.layouts.tables import list_table
+from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Source, Subset
-from gbgm_jax.data.splits import is_tfds, list_splits
 from gbgm_jax.errors import require
 
 
 def open_evaluation(
-    config: ConfigDict,
+    options: DataOptions,
     class_names: Sequence[str],
     *,
-    task: str = "classification",
+    lister: Lister | None = None,
+    labelled: bool = True,
     by_name: bool,
     held_out: Sequence[str] = (),
     trained_on: bool = False,
 ) -> Source:
-    """The evaluation split of `config.source`, or all of its images if it has none.
+    """The evaluation split of `options.source`, or all of its images if it has none.
 
     Args:
-        config: The `data` section.
+        options: The `data` section.
         class_names: The model's classes.
-        task: Decides what kind of labels the data have.
+        lister: As for `open_dataset`.
+        labelled: Whether the model reads labels. If not, the data may have any classes.
         by_name: Match the data's classes to the model's by name. Otherwise they are matched in
             sorted order, and there must be as many.
         held_out: The images that the model's run drew for evaluation. Where the data have no
@@ -37,27 +38,29 @@ def open_evaluation(
         trained_on: These are the model's training data, so only a split of them will do.
     """
 
+    require(options.source, "say where the images are, with --config.data.source=DIR")
+
     def fit(names: Sequence[str]) -> bool:
         same = list(names) == list(class_names) if by_name else len(names) == len(class_names)
-        return same or task == "reconstruction"
+        return same or not labelled
 
-    splitting = Splitting("holdout" if config.tuning else config.eval_split)
-    listed = list_splits(config, task, class_names)
+    splitting = Splitting("holdout" if options.tuning else options.eval_split)
+    listed = lister(options, class_names) if lister else None
     if listed:
         sources, names = listed
-        require(fit(names), _other_classes(config))
-        chosen = splitting.choose(list(sources), config.source)
-        require(chosen or "train" in sources, f"{config.source} has no train split")
+        require(fit(names), _other_classes(options))
+        chosen = splitting.choose(list(sources), options.source)
+        require(chosen or "train" in sources, f"{options.source} has no train split")
         source, is_split = sources[chosen or "train"], chosen is not None
-    elif config.source == "sample" or is_tfds(config.source) or task == "reconstruction":
-        dataset = open_dataset(config, task)
-        require(fit(dataset.class_names), _other_classes(config))
+    elif options.source == "sample" or is_tfds(options.source) or not labelled:
+        dataset = open_dataset(options)
+        require(fit(dataset.class_names), _other_classes(options))
         return dataset.eval
     else:
-        root, listing, is_split = _list(Path(config.source).expanduser(), splitting)
-        if config.class_limit or config.class_list:
+        root, listing, is_split = _list(Path(options.source).expanduser(), splitting)
+        if options.class_limit or options.class_list:
             listing = listing.only(class_names)
-            require(listing.paths, _other_classes(config))
+            require(listing.paths, _other_classes(options))
         if not by_name:
             found = sorted(set(listing.classes))
             require(
@@ -67,17 +70,17 @@ def open_evaluation(
             class_names = found
         source = listing.source(str(root), class_names)
     if not is_split:
-        part = _held_out_part(source, set(held_out), config.source)
+        part = _held_out_part(source, set(held_out), options.source)
         require(
-            part or not trained_on, f"{config.source} has no images that the run did not train on"
+            part or not trained_on, f"{options.source} has no images that the run did not train on"
         )
         source = part or source
-    source = limited(source, config.eval_limit, config.split_seed)
-    return readable(source, config.workers)[0] if config.skip_unreadable else source
+    source = limited(source, options.eval_limit, options.split_seed)
+    return readable(source, options.workers)[0] if options.skip_unreadable else source
 
 
-def _other_classes(config: ConfigDict) -> str:
-    return f"{config.source} has other classes than the model"
+def _other_classes(options: DataOptions) -> str:
+    return f"{options.source} has other classes than the model"
 
 
 def _list(path: Path, splitting: Splitting) -> tuple[Path, Listing, bool]:

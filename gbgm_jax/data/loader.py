@@ -4,15 +4,15 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import grain
 import numpy as np
 
 from gbgm_jax.errors import InputError
 from gbgm_jax.streams import Stream
+from gbgm_jax.trees import HostArrays
 
-Batch = dict[str, Any]
 Result = TypeVar("Result")
 
 # Those that this process may use, which under a scheduler are fewer than the machine has.
@@ -29,16 +29,16 @@ class Examples:
     """
 
     count: int
-    make: Callable[[int, np.random.Generator | None], Batch]
+    make: Callable[[int, np.random.Generator | None], HostArrays]
     random: bool = False
-    finish: Callable[[Batch], Batch] | None = None
+    finish: Callable[[HostArrays], HostArrays] | None = None
     alternate_flips: bool = False
 
-    def make_at(self, seed: int, index: int, place: int) -> Batch:
+    def make_at(self, seed: int, index: int, place: int) -> HostArrays:
         """The example as it is at one place in a run."""
         return self.make(index, Stream.HOST_CROPS.generator(seed, place) if self.random else None)
 
-    def marks(self, seed: int, indices: np.ndarray, places: np.ndarray) -> Batch:
+    def marks(self, seed: int, indices: np.ndarray, places: np.ndarray) -> HostArrays:
         """What a training batch holds besides its examples, since it changes with the epoch."""
         if not self.alternate_flips:
             return {}
@@ -92,11 +92,11 @@ def in_parallel(
         results.close()
 
 
-def stack(examples: Sequence[Batch]) -> Batch:
+def stack(examples: Sequence[HostArrays]) -> HostArrays:
     return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
 
 
-def unstack(batch: Batch) -> list[Batch]:
+def unstack(batch: HostArrays) -> list[HostArrays]:
     return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
 
 
@@ -106,7 +106,7 @@ def load_batches(
     steps: range,
     seed: int,
     workers: int | None,
-) -> Iterator[Batch]:
+) -> Iterator[HostArrays]:
     """One batch for each step. `rows(step)` gives its examples' indices and places in the run."""
     if not steps:
         return
@@ -114,13 +114,13 @@ def load_batches(
     size = len(rows(steps[0])[0])
     chunk = next(n for n in (8, 4, 2, 1) if size % n == 0)  # Fewer hand-overs between threads.
 
-    def make(start: int) -> list[Batch]:
+    def make(start: int) -> list[HostArrays]:
         step, row = divmod(start, size)
         indices, places = (column[row : row + chunk].tolist() for column in rows(step))
         return [examples.make_at(seed, *pair) for pair in zip(indices, places, strict=True)]
 
     starts = range(steps.start * size, steps.stop * size, chunk)
-    batch: list[Batch] = []
+    batch: list[HostArrays] = []
     for made in in_parallel(make, starts, workers, ahead=3 * size // chunk):
         batch += made
         if len(batch) == size:

@@ -7,8 +7,7 @@ import jax
 from flax import traverse_util
 
 from gbgm_jax.models.backbone import CONSTANTS, Backbone
-
-Variables = dict[str, Any]
+from gbgm_jax.trees import Variables
 
 REUSE, FUSION = "reuse", "fusion"  # MaskAnyNet's second branch, and what joins it to the first.
 

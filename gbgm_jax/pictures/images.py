@@ -13,11 +13,11 @@ from PIL import Image
 
 from gbgm_jax.data import Source
 from gbgm_jax.data.layouts.label_maps import IGNORED
-from gbgm_jax.data.loader import Batch
 from gbgm_jax.files import claim_folder, write_atomically, write_csv
 from gbgm_jax.pictures.figures import picture_table
 from gbgm_jax.tasks import Segmentation
 from gbgm_jax.tasks.reconstruction.task import psnr
+from gbgm_jax.trees import Batch
 
 _LEGEND = "classes.csv"
 

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from gbgm_jax.data import Dataset, open_dataset
+from gbgm_jax.data import Dataset
 from gbgm_jax.errors import InputError, require, require_positive
 from gbgm_jax.files import local_path, refuse_existing, write_atomically, write_json
 from gbgm_jax.locks import BusyError, locked
@@ -21,6 +21,7 @@ from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, Run, plan_runs, saved_co
 from gbgm_jax.study.reports import REPORT_FILES, write_reports
 from gbgm_jax.study.summary import Summary, summarise
 from gbgm_jax.tasks.resolving import resolve_config, with_absolute_paths
+from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train import train
 from gbgm_jax.train.loop import DivergedError
 from gbgm_jax.train.trainer import Trainer
@@ -89,7 +90,7 @@ def _build_trainers(methods: dict[str, ConfigDict]) -> dict[str, Trainer]:
     for name, config in methods.items():
         key = json.dumps(config.data.to_dict())
         if key not in datasets:
-            datasets[key] = open_dataset(config.data, config.task)
+            datasets[key] = open_for(config.data, config.task)
         try:
             trainers[name] = Trainer(config, datasets[key])
         except InputError as error:

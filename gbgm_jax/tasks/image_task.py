@@ -14,13 +14,13 @@ from ml_collections import ConfigDict
 from gbgm_jax import models
 from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation, Reusing
 from gbgm_jax.data import Dataset, Resizer, Source
-from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.models.backbone import CONSTANTS
-from gbgm_jax.models.network import Variables
 from gbgm_jax.models.weights.loading import load_tensors, read_tensors
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import builders
 from gbgm_jax.tasks.task import Task
+from gbgm_jax.trees import Batch, Variables
 
 _FITTED_PIXELS = 1 << 20
 

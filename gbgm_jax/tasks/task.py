@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 import jax
 
 from gbgm_jax.data import Dataset
-from gbgm_jax.data.loader import Batch, Examples
-from gbgm_jax.models.network import Variables
+from gbgm_jax.data.loader import Examples
+from gbgm_jax.trees import Batch, Variables
 
 
 class Loss(NamedTuple):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from gbgm_jax.data.loader import Batch, Examples, in_parallel, stack, unstack
-from gbgm_jax.models.network import Variables
+from gbgm_jax.data.loader import Examples, in_parallel, stack, unstack
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices, from_all_hosts, is_lead_host
 from gbgm_jax.train.feed import Feed
+from gbgm_jax.trees import Batch, Variables
 
 
 class Evaluator:

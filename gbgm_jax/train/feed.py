@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 import jax
 import numpy as np
 
-from gbgm_jax.data.loader import Batch, Examples, in_parallel, load_batches, shuffled_indices
+from gbgm_jax.data.loader import Examples, in_parallel, load_batches, shuffled_indices
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices
+from gbgm_jax.trees import Batch
 
 Order = Callable[[np.ndarray], np.ndarray]  # From places in a run to the examples' indices.
 

@@ -11,10 +11,10 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from gbgm_jax.data import open_dataset
 from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.interrupts import deferred_signals
 from gbgm_jax.train.run_folder import RunFolder
@@ -43,7 +43,7 @@ def train(
     A `trainer` must have been built from the same config, apart from its seed.
     """
     config = resolve_config(config)
-    dataset = trainer.dataset if trainer else open_dataset(config.data, config.task)
+    dataset = trainer.dataset if trainer else open_for(config.data, config.task)
     run = RunFolder(workdir)
     run.check(config, dataset)
     if result := run.result():

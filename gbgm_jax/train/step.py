@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from gbgm_jax.data.loader import Batch
 from gbgm_jax.models.layers.basic import sharing_statistics
-from gbgm_jax.models.network import Variables
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import Task
 from gbgm_jax.train.devices import mean_over_devices, sum_over_devices
+from gbgm_jax.trees import Batch, Variables
 
 
 @flax.struct.dataclass

@@ -11,12 +11,12 @@ from ml_collections import ConfigDict
 from gbgm_jax import models
 from gbgm_jax.config import base_config, from_dict, override
 from gbgm_jax.errors import require
-from gbgm_jax.models.network import Variables
 from gbgm_jax.models.weights.loading import load_tensors, read_tensors
 from gbgm_jax.progress import say
 from gbgm_jax.tasks import ImageTask, build_task
 from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.trees import Variables
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

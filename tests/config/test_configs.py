@@ -10,6 +10,7 @@ from gbgm_jax.models import MaskAnyNet
 from gbgm_jax.study.methods import method_configs
 from gbgm_jax.tasks.builders import build_network
 from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train.trainer import Trainer
 
 
@@ -26,7 +27,7 @@ from gbgm_jax.train.trainer import Trainer
 def test_every_config_traces_its_training_step(spec):
     offline = {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
     config = resolve_config(load_config(spec, offline))
-    trainer = Trainer(config, open_dataset(config.data, config.task))
+    trainer = Trainer(config, open_for(config.data, config.task))
     size, state = config.train.batch_size, trainer.abstract_state()
     example = trainer.train_examples.make(0, None)
     batch = {key: jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for key, a in example.items()}
@@ -73,7 +74,7 @@ def test_every_method_of_a_papers_study_traces_its_inputs(spec):
     methods = method_configs(config)
     assert set(config.study.paper or {}) <= methods.keys()
     assert len({str(method) for method in methods.values()}) == len(methods)
-    dataset = open_dataset(config.data, config.task)
+    dataset = open_for(config.data, config.task)
     assert len({Trainer(method, dataset).steps for method in methods.values()}) == 1
 
 

@@ -5,10 +5,10 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from gbgm_jax.data import open_dataset
 from gbgm_jax.data.layouts.boxes import Kind, Objects
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.detection.mosaic import Framing
+from gbgm_jax.tasks.splits import open_for
 from tests.helpers import small_config, write_coco
 
 SIZE, NAMES = (80, 40), ["cat", "dog"]
@@ -17,7 +17,7 @@ BOXES = {"a": [(8, 4, 40, 20, 1), (0, 0, 80, 40, 0)], "b": [], "c": [(20, 10, 30
 
 def opened(source, **options):
     overrides = {f"data.{key}": value for key, value in options.items()}
-    return open_dataset(small_config(source, overrides).data, "detection")
+    return open_for(small_config(source, overrides).data, "detection")
 
 
 def images_in(folder, names=BOXES):

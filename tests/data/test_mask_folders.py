@@ -3,9 +3,9 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from gbgm_jax.data import open_dataset
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.segmentation.canvas import Canvas
+from gbgm_jax.tasks.splits import open_for
 from tests.helpers import noise, small_config
 
 
@@ -29,7 +29,7 @@ def flat(root, values):
 
 def opened(root, **data):
     options = {f"data.{key}": value for key, value in data.items()}
-    return open_dataset(small_config(root, options).data, "segmentation")
+    return open_for(small_config(root, options).data, "segmentation")
 
 
 def labels_of(source):

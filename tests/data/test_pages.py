@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 from scipy import fft, ndimage
 
-from gbgm_jax.data import open_dataset
 from gbgm_jax.data.decode import jpeg
 from gbgm_jax.data.layouts.pages import guess_text
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError
+from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.tasks.tampering.crops import random_crop, tiles
 from tests.helpers import noise, small_config
 
@@ -19,7 +19,7 @@ PAGE = Image.fromarray(noise(40, 52, 3) // 4 + 96)
 
 
 def opened(source):
-    return open_dataset(small_config(source).data, "tampering")
+    return open_for(small_config(source).data, "tampering")
 
 
 def saved(image, form="PNG", **options):

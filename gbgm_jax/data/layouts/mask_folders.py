@@ -4,13 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
 from gbgm_jax.data.decode.images import File
 from gbgm_jax.data.layouts.folders import find_images
 from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes
 from gbgm_jax.data.layouts.paired_folders import paired_layout
 from gbgm_jax.data.layouts.tables import text_lines
+from gbgm_jax.data.options import DataOptions
 from gbgm_jax.errors import require
 from gbgm_jax.progress import say
 
@@ -19,15 +18,15 @@ _ADE_CLASSES, _ADE_TABLE, _CLASS_FILE = 150, "objectInfo150.txt", "classes.txt"
 
 
 def list_mask_folders(
-    config: ConfigDict, class_names: Sequence[str] = ()
+    options: DataOptions, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, MaskSource], Sequence[str]]:
     """Each split, and the classes: `class_names` are a trained model's, for data that name none."""
-    root = Path(config.source).expanduser()
+    root = Path(options.source).expanduser()
     require(root.is_dir(), f"data.source {root} is not a folder")
     root, folders = paired_layout(root, MASK_FOLDERS, "masks")
     sources = {split: pair_masks(root, *pair) for split, pair in folders.items()}
     ade = all(Path(source.names[0]).name.startswith("ADE_") for source in sources.values())
-    ignore_zero = ade if config.ignore_zero is None else config.ignore_zero
+    ignore_zero = ade if options.ignore_zero is None else options.ignore_zero
     listed_in = ""
     if not class_names and ade and ignore_zero:
         class_names = _ade_names(root / _ADE_TABLE)
@@ -35,7 +34,7 @@ def list_mask_folders(
         # Images that are only scored need not show every class.
         listed_in = "" if class_names else str(root / _CLASS_FILE)
         class_names = [line.strip() for line in text_lines(root / _CLASS_FILE) if line.strip()]
-    return with_classes(sources, class_names, ignore_zero, config.workers, listed_in)
+    return with_classes(sources, class_names, ignore_zero, options.workers, listed_in)
 
 
 def _ade_names(table: Path) -> list[str]:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 from PIL import Image
 
 from gbgm_jax.data.layouts.listing import class_name
 from gbgm_jax.data.layouts.tables import text_lines
+from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Dataset, Subset
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.streams import Stream
@@ -26,20 +26,20 @@ class _Renumbered(Subset):
         return image, int(self.numbers[label])
 
 
-def selects(config: ConfigDict, available: int) -> bool:
-    return bool(config.class_list) or 0 < config.class_limit < available
+def selects(options: DataOptions, available: int) -> bool:
+    return bool(options.class_list) or 0 < options.class_limit < available
 
 
-def with_selected_classes(dataset: Dataset, config: ConfigDict) -> Dataset:
+def with_selected_classes(dataset: Dataset, options: DataOptions) -> Dataset:
     """The classes in the file `class_list`, or else a seeded choice of `class_limit`."""
     names = list(dataset.class_names)
-    if not selects(config, len(names)):
+    if not selects(options, len(names)):
         return dataset
-    if config.class_list:
-        chosen = _listed(Path(config.class_list).expanduser(), names)
+    if options.class_list:
+        chosen = _listed(Path(options.class_list).expanduser(), names)
     else:
-        order = Stream.CLASSES.generator(config.split_seed).permutation(len(names))
-        chosen = sorted(order[: config.class_limit].tolist())
+        order = Stream.CLASSES.generator(options.split_seed).permutation(len(names))
+        chosen = sorted(order[: options.class_limit].tolist())
     require(len(chosen) > 1, "data.class_list or data.class_limit must keep two or more classes")
     numbers = np.full(len(names), -1)
     numbers[chosen] = np.arange(len(chosen))

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
-from ml_collections import ConfigDict
 
 from gbgm_jax.data.decode.images import File
 from gbgm_jax.data.layouts.boxes import (
@@ -24,6 +23,7 @@ from gbgm_jax.data.layouts.boxes import (
 from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes
 from gbgm_jax.data.layouts.listing import Splitting, split_named
 from gbgm_jax.data.layouts.records import RecordSource, features_of, file_of, open_records
+from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Dataset
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say
@@ -76,10 +76,10 @@ def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
 
 
 def list_tfds_masks(
-    config: ConfigDict, class_names: Sequence[str] = ()
+    options: DataOptions, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, MaskSource], Sequence[str]]:
     """Each split of a set that has one image and one mask in each record, and its classes."""
-    info = _builder(config.source.removeprefix("tfds:"), config.tfds_dir).info
+    info = _builder(options.source.removeprefix("tfds:"), options.tfds_dir).info
     image_key = _feature(info, tfds.features.Image, "image")
     pictures = [k for k, f in info.features.items() if isinstance(f, tfds.features.Image)]
     others = [key for key in pictures if key != image_key]
@@ -104,24 +104,24 @@ def list_tfds_masks(
         return MaskSource(names, files, red_only=instances)  # Green numbers the instances.
 
     sources = {ours: source(split) for split in info.splits if (ours := split_named(split))}
-    return with_classes(sources, class_names, bool(config.ignore_zero), config.workers)
+    return with_classes(sources, class_names, bool(options.ignore_zero), options.workers)
 
 
 def list_tfds_boxes(
-    config: ConfigDict, class_names: Sequence[str] = ()
+    options: DataOptions, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, BoxSource], Sequence[str]]:
     """Each split of a set with `objects`, such as `voc` and `coco`, and its classes."""
-    name = config.source.removeprefix("tfds:")
+    name = options.source.removeprefix("tfds:")
     if name in _AS_IN_THE_RECIPES:
         meaning, parts = _AS_IN_THE_RECIPES[name]
         say(f"tfds:{name} means {meaning}; for another year, name it, as in tfds:{name}/YEAR")
         sets = dict.fromkeys(year for pairs in parts.values() for year, _ in pairs)
-        infos = {year: _builder(year, config.tfds_dir).info for year in sets}
+        infos = {year: _builder(year, options.tfds_dir).info for year in sets}
     else:
-        infos = {name: _builder(name, config.tfds_dir).info}
+        infos = {name: _builder(name, options.tfds_dir).info}
         parts = {ours: [(name, s)] for s in infos[name].splits if (ours := split_named(s))}
     # COCO's test split is large, and has no labels.
-    unused = {"test"} if "val" in parts and config.eval_split != "test" else set()
+    unused = {"test"} if "val" in parts and options.eval_split != "test" else set()
     names = _object_classes(next(iter(infos.values())))
     sources = {
         ours: (_box_source([(infos[year], split) for year, split in pairs]), names)

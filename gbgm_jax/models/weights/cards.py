@@ -7,6 +7,7 @@ from typing import Any
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import read_json, require_known_format
 from gbgm_jax.models.weights.hub import locate
+from gbgm_jax.preprocessing import Preprocessing
 
 CONFIG = "config.json"
 EXPORT_FORMAT_VERSION = 1
@@ -14,18 +15,6 @@ _VIT_SIZES = {192: "tiny", 384: "small", 768: "base"}
 _MIT_SIZES = {(32, 2, 2, 2, 2): "mit_b0", (64, 3, 8, 27, 3): "mit_b4"}  # Width and depths.
 _RTDETR_SIZES = {("basic", 2, 2, 2, 2): "resnet18vd", ("bottleneck", 3, 4, 6, 3): "resnet50d"}
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
-
-
-@dataclasses.dataclass(frozen=True)
-class Preprocessing:
-    """How images become a network's inputs. The fields are also keys of a config's `data`."""
-
-    image_size: int = 224
-    resize: str = "crop"
-    crop_fraction: float = 1.0
-    interpolation: str = "bilinear"
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,12 +12,13 @@ from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.heads.detectors import DETECTORS
 from gbgm_jax.models.heads.segmenter import DECODERS
-from gbgm_jax.models.network import FUSION, REUSE, Network, Variables, plain_path
+from gbgm_jax.models.network import FUSION, REUSE, Network, plain_path
 from gbgm_jax.models.registry import NETWORKS, create, create_backbone
 from gbgm_jax.models.weights.cards import Card, read_card
 from gbgm_jax.models.weights.hub import weight_files
 from gbgm_jax.models.weights.renaming import Tensors, from_transformers
 from gbgm_jax.models.weights.tensors import from_tensors, tensor_name
+from gbgm_jax.trees import Variables
 
 _DECODER_SCOPES = {"decoder", "adcd", "dct", *DECODERS, *DETECTORS}
 

@@ -10,8 +10,9 @@ from flax import traverse_util
 
 from gbgm_jax.errors import require
 from gbgm_jax.models.heads.classifier import Classifier
-from gbgm_jax.models.network import Network, Variables
+from gbgm_jax.models.network import Network
 from gbgm_jax.models.weights.renaming import Tensors
+from gbgm_jax.trees import Variables
 
 Path = tuple[str, ...]
 

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gbgm_jax.data import Source
-from gbgm_jax.data.loader import Batch
 from gbgm_jax.files import write_csv, write_json
 from gbgm_jax.pictures.figures import save_figure
 from gbgm_jax.tasks.detection.scores import class_scores
 from gbgm_jax.tasks.segmentation.task import class_totals
 from gbgm_jax.tasks.tampering.scores import GROUP, by_page
+from gbgm_jax.trees import Batch
 
 REPORT_FILES = (
     "metrics.json",

@@ -11,11 +11,11 @@ from ml_collections import ConfigDict
 
 from gbgm_jax import models
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.errors import InputError
-from gbgm_jax.models.network import Variables
 from gbgm_jax.tasks.image_task import ResizingTask, shared_parts
 from gbgm_jax.tasks.task import Loss
+from gbgm_jax.trees import Batch, Variables
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gbgm_jax.data import Source
-from gbgm_jax.data.loader import Batch
 from gbgm_jax.files import claim_folder, write_json
 from gbgm_jax.pictures.images import PALETTE, output_stems, save_image
 from gbgm_jax.tasks.detection.scores import coco_box
+from gbgm_jax.trees import Batch
 
 _FILE, _PICTURES = "detections.json", "pictures"
 _LEAST_SIDE = 320  # Smaller images are enlarged, so that the captions can be read.

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from gbgm_jax.data.layouts.boxes import Kind, Objects
-from gbgm_jax.data.loader import Batch, unstack
+from gbgm_jax.data.loader import unstack
 from gbgm_jax.errors import require
+from gbgm_jax.trees import Batch
 
 SCORES = ("map50", "map", "precision", "recall")
 

@@ -12,17 +12,17 @@ from ml_collections import ConfigDict
 from gbgm_jax.augment.geometry import move_boxes
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.layouts.boxes import Kind, Objects, box_counts
-from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.models.heads.detectors import Detector, RTDetr
 from gbgm_jax.models.heads.detectors.boxes import area, suppress, to_centres
 from gbgm_jax.models.layers.basic import most_over_devices
-from gbgm_jax.models.network import Variables
 from gbgm_jax.progress import say
 from gbgm_jax.tasks.detection import detr_loss, scores
 from gbgm_jax.tasks.detection.mosaic import LEAST_VISIBLE, TILES, Framing
 from gbgm_jax.tasks.detection.yolo_loss import yolo_loss
 from gbgm_jax.tasks.image_task import ImageTask, shared_parts
 from gbgm_jax.tasks.task import Loss
+from gbgm_jax.trees import Batch, Variables
 
 _CANDIDATES = 10  # For each box that suppression may keep.
 

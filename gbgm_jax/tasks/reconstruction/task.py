@@ -14,14 +14,14 @@ from ml_collections import ConfigDict
 
 from gbgm_jax import masks, models
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.errors import require
 from gbgm_jax.masks.patches import visible_count
-from gbgm_jax.models.network import Variables
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.image_task import ResizingTask, shared_parts
 from gbgm_jax.tasks.reconstruction import lpips
 from gbgm_jax.tasks.task import Loss
+from gbgm_jax.trees import Batch, Variables
 
 _LEAST_ERROR = 1 / 255**2 / 12  # That of rounding to bytes. It keeps a flat image's PSNR finite.
 _SSIM_WINDOW = 11

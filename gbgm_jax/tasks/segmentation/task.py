@@ -15,13 +15,13 @@ from PIL import Image
 from gbgm_jax import models
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.layouts.label_maps import IGNORED
-from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.errors import require
 from gbgm_jax.models.heads.segmenter import upsample
-from gbgm_jax.models.network import Variables
 from gbgm_jax.tasks.image_task import ImageTask, shared_parts
 from gbgm_jax.tasks.segmentation.canvas import Canvas
 from gbgm_jax.tasks.task import Loss
+from gbgm_jax.trees import Batch, Variables
 
 
 def pixel_counts(labels: np.ndarray, predicted: np.ndarray, num_classes: int) -> Batch:

@@ -12,13 +12,14 @@ from gbgm_jax.augment.pipeline import Augmentation
 from gbgm_jax.data import Source
 from gbgm_jax.data.decode import jpeg
 from gbgm_jax.data.layouts.pages import Marks, guess_text
-from gbgm_jax.data.loader import Batch, Examples, in_parallel
+from gbgm_jax.data.loader import Examples, in_parallel
 from gbgm_jax.models.heads.adcd import MOST_STEP
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import Target, host_device
 from gbgm_jax.tasks.tampering.crops import random_crop, tiles, window
 from gbgm_jax.tasks.tampering.scores import GROUP
+from gbgm_jax.trees import Batch
 
 
 def _maps(image: Image.Image, marks: Marks) -> np.ndarray:

@@ -9,9 +9,9 @@ from PIL import Image
 from scipy import ndimage
 
 from gbgm_jax.data import Source
-from gbgm_jax.data.loader import Batch
 from gbgm_jax.files import claim_folder
 from gbgm_jax.pictures.images import output_stems, save_image
+from gbgm_jax.trees import Batch
 
 _RED = np.array([230, 30, 30], np.uint8)
 

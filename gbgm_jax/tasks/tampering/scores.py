@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbgm_jax.data.loader import Batch
+from gbgm_jax.trees import Batch
 
 GROUP = "in_"  # The start of the name of a column that marks one test set's tiles.
 

@@ -9,13 +9,13 @@ from einops import reduce
 from ml_collections import ConfigDict
 
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.loader import Batch, Examples
+from gbgm_jax.data.loader import Examples
 from gbgm_jax.models.heads.adcd import MOST_MAGNITUDE, ADCDNet, Evidence
-from gbgm_jax.models.network import Variables
 from gbgm_jax.tasks.image_task import ImageTask, shared_parts
 from gbgm_jax.tasks.tampering import losses, scores
 from gbgm_jax.tasks.tampering.examples import PageExamples
 from gbgm_jax.tasks.task import Loss
+from gbgm_jax.trees import Batch, Variables
 
 CELL = 16  # Masks hide whole cells of this side, and so whole JPEG blocks.
 

@@ -1,26 +1,25 @@
 """The splits of data that are not sorted into classes: those of every task but classification."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
+from gbgm_jax.data import Dataset
+from gbgm_jax.data.datasets import Splits, is_tfds, open_dataset
 from gbgm_jax.data.layouts.box_folders import list_box_folders
 from gbgm_jax.data.layouts.folders import entries, find_images, split_folders
 from gbgm_jax.data.layouts.mask_folders import list_mask_folders
 from gbgm_jax.data.layouts.selection import selects
+from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.scenes import SCENE_CLASSES, open_scenes
-from gbgm_jax.data.sources import SAMPLE_CLASSES, FileSource, Source
+from gbgm_jax.data.sources import SAMPLE_CLASSES, FileSource
 from gbgm_jax.errors import require
 
-Splits = tuple[Mapping[str, Source], Sequence[str]]
+
+def open_for(options: DataOptions, task: str) -> Dataset:
+    return open_dataset(options, lambda options, names: list_splits(options, task, names))
 
 
-def is_tfds(source: str) -> bool:
-    return source.startswith("tfds:") or Path(source, "dataset_info.json").is_file()
-
-
-def list_splits(config: ConfigDict, task: str, class_names: Sequence[str] = ()) -> Splits | None:
+def list_splits(config: DataOptions, task: str, class_names: Sequence[str] = ()) -> Splits | None:
     """The sources by split, and their classes. None means that these are classification data."""
     require(config.source, "say where the images are, with --config.data.source=DIR")
     if task in _LISTERS:
@@ -34,7 +33,7 @@ def list_splits(config: ConfigDict, task: str, class_names: Sequence[str] = ()) 
     return _list_plain(path, config) if task == "reconstruction" and is_folder else None
 
 
-def _list_masks(config: ConfigDict, class_names: Sequence[str]) -> Splits:
+def _list_masks(config: DataOptions, class_names: Sequence[str]) -> Splits:
     if config.source == "sample":
         return open_scenes(), SCENE_CLASSES
     if is_tfds(config.source):
@@ -44,7 +43,7 @@ def _list_masks(config: ConfigDict, class_names: Sequence[str]) -> Splits:
     return list_mask_folders(config, class_names)
 
 
-def _list_boxes(config: ConfigDict, class_names: Sequence[str]) -> Splits:
+def _list_boxes(config: DataOptions, class_names: Sequence[str]) -> Splits:
     if config.source == "sample":
         return open_scenes(boxes=True), SAMPLE_CLASSES
     if is_tfds(config.source):
@@ -54,7 +53,7 @@ def _list_boxes(config: ConfigDict, class_names: Sequence[str]) -> Splits:
     return list_box_folders(config.source, class_names)
 
 
-def _list_pages(config: ConfigDict, class_names: Sequence[str]) -> Splits:
+def _list_pages(config: DataOptions, class_names: Sequence[str]) -> Splits:
     from gbgm_jax.data.layouts import pages  # noqa: PLC0415 - slow to import
     from gbgm_jax.tasks.tampering import forged_pages  # noqa: PLC0415 - slow to import
 
@@ -67,7 +66,7 @@ def _list_pages(config: ConfigDict, class_names: Sequence[str]) -> Splits:
 _LISTERS = {"segmentation": _list_masks, "detection": _list_boxes, "tampering": _list_pages}
 
 
-def _list_plain(path: Path, config: ConfigDict) -> Splits | None:
+def _list_plain(path: Path, config: DataOptions) -> Splits | None:
     # Images beside a lone folder show that it is no mere wrapper.
     root, folders = split_folders(path)
     if not folders and entries(path)[1]:
