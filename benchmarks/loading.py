@@ -11,10 +11,8 @@ from torchvision import transforms
 from benchmarks.contenders import TORCH_DEVICE
 from benchmarks.measure import Contender, Work
 from benchmarks.setting import Setting
-from gbgm_jax.config import base_config, override
-from gbgm_jax.data import open_dataset
+from gbgm_jax.config import base_config, override, resolve
 from gbgm_jax.data.loader import CORES
-from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train.trainer import Trainer
 
 
@@ -37,8 +35,8 @@ def timm_loader(folder: Path, batch_size: int, side: int, padded: bool = False) 
 
 def _pass_over(folder: Path, batch_size: int) -> Contender:
     settings = {"data.source": str(folder), "augment.crop": "resized", "train.devices": 1}
-    config = resolve_config(override(base_config(), settings | {"train.batch_size": batch_size}))
-    trainer = Trainer(config, open_dataset(config.data))
+    resolved = resolve(override(base_config(), settings | {"train.batch_size": batch_size}))
+    trainer = Trainer(resolved)
     steps = range(int(trainer.steps_per_epoch))
     return Contender(lambda: collections.deque(trainer.feed.shuffled(0, steps), maxlen=0))
 

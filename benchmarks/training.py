@@ -15,9 +15,7 @@ from benchmarks.loading import timm_loader
 from benchmarks.measure import Contender, Work
 from benchmarks.setting import CLASSES, Setting
 from gbgm_jax import masks
-from gbgm_jax.config import base_config, override
-from gbgm_jax.tasks.resolving import resolve_config
-from gbgm_jax.tasks.splits import open_for
+from gbgm_jax.config import base_config, override, resolve
 from gbgm_jax.train.trainer import Trainer
 
 SWIN = "swin_tiny_patch4_window7_224"
@@ -40,8 +38,8 @@ class Ours:
 
     def __init__(self, overrides: Mapping[str, Any], config: Any = None) -> None:
         settings = {"train.devices": 1, "train.steps": 10**6, "train.learning_rate": 1e-4}
-        config = resolve_config(override(config or base_config(), {**settings, **overrides}))
-        self.trainer = Trainer(config, open_for(config.data, config.task))
+        resolved = resolve(override(config or base_config(), {**settings, **overrides}))
+        self.trainer = Trainer(resolved)
         self.state = self.trainer.devices.replicate(self.trainer.initial_state(0))
         self.batch = jax.device_put(next(self.trainer.feed.shuffled(0, range(1))))
 
@@ -54,7 +52,8 @@ class Ours:
         return of_jax(run, lambda: program.lower(self.state, *next(iter(calls()))))
 
     def step(self) -> Contender:
-        return self._contender(self.trainer.parallel_step, lambda: [self.batch])
+        program = self.trainer.devices.map(self.trainer.step, donate_first=True)
+        return self._contender(program, lambda: [self.batch])
 
     def epoch(self) -> Contender:
         """As the training loop takes it, with several steps in a call where those are short."""

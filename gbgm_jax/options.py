@@ -32,6 +32,7 @@ class Use(enum.Flag):
     SHARED = enum.auto()  # A study's methods must agree on it, or scores would not be paired.
     EVAL = enum.auto()  # `eval` may change it for a trained model.
     PREDICT = enum.auto()  # So may `predict`.
+    NAMES_EVAL = enum.auto()  # A value that `eval` is given goes into the name of its folder.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,19 +108,20 @@ class Options:
     @classmethod
     def declared(cls, prefix: str = "") -> dict[str, Key]:
         """The section's keys, each under its dotted name with `prefix` in front."""
-        keys = {}
+        keys: dict[str, Key] = {}
+        annotations = typing.get_type_hints(cls)
         for field in dataclasses.fields(cls):
             if "find" in field.metadata:
                 keys |= {prefix + name: key for name, key in field.metadata["find"]().items()}
             elif isinstance(field.default, Options):
                 keys |= field.default.declared(f"{prefix}{field.name}.")
             elif field.default is not dataclasses.MISSING:
-                kind = _kind(typing.get_type_hints(cls)[field.name])
+                kind = _kind(annotations[field.name])
                 keys[prefix + field.name] = Key(kind, field.default, **field.metadata)
         return keys
 
     @classmethod
-    def read(cls, values: Values, prefix: str = "", **given: object) -> Self:
+    def read(cls, values: Values, prefix: str = "", /, **given: object) -> Self:
         """The section as `values` have it under `prefix`. Fields with no default are `given`."""
         for field in dataclasses.fields(cls):
             if "find" in field.metadata:

@@ -4,9 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from gbgm_jax.config import load_config
-from gbgm_jax.tasks.resolving import resolve_config
-from gbgm_jax.tasks.splits import open_for
+from gbgm_jax.config import load_config, resolve
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.trainer import Trainer
 
@@ -74,8 +72,8 @@ def offline_trainer(
         overrides: Further settings.
     """
     offline = {"data.source": "sample", "data.class_limit": 0, "model.pretrained": ""}
-    config = resolve_config(load_config(spec, offline | dict(overrides or {})))
-    dataset = open_for(config.data, config.task)
+    settings = resolve(load_config(spec, offline | dict(overrides or {})))
+    dataset = settings.open_dataset()
     if dataset.class_names and spec in RECIPES:
         dataset = dataclasses.replace(dataset, class_names=list(map(str, range(RECIPES[spec]))))
-    return Trainer(config, dataset, devices)
+    return Trainer(settings, dataset, devices)

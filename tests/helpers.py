@@ -12,15 +12,13 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax import models
-from gbgm_jax.config import base_config, override
+from gbgm_jax.config import from_dict, override, read, resolve
 from gbgm_jax.models.backbones.efficientnet import EfficientNet, Group
 from gbgm_jax.models.backbones.resnet import ResNet
 from gbgm_jax.models.backbones.swin import Swin
 from gbgm_jax.models.backbones.vit import ViT
 from gbgm_jax.models.layers.basic import batch_norm, conv
 from gbgm_jax.target import Target
-from gbgm_jax.tasks.resolving import resolve_config
-from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
@@ -124,17 +122,25 @@ SMALL = {
 
 
 def small_config(source, overrides=None):
-    return override(base_config(), {**SMALL, "data.source": str(source), **(overrides or {})})
+    """`SMALL` is a recipe, so the overrides may leave some of it without effect."""
+    return override(from_dict({**SMALL, "data.source": str(source)}), overrides or {})
+
+
+def small_dataset(source, task, overrides=None):
+    config = small_config(source, {"task": task, "augment.crop": "none", **(overrides or {})})
+    return read(config).open_dataset()
 
 
 def small_trainer(source, overrides=None, devices=None):
-    config = resolve_config(small_config(source, overrides))
-    return Trainer(config, open_for(config.data, config.task), devices)
+    settings = resolve(small_config(source, overrides))
+    return Trainer(settings, devices=devices)
 
 
 def small_flags(source, workdir, overrides=None):
     """`small_config` on the command line, with a model that other processes know."""
     values = {**SMALL, "data.source": source, "model.name": "cifar_resnet8", **(overrides or {})}
+    if "augment.crop" not in values:
+        del values["augment.padding"]  # The quickstart does not crop.
     flags = [f"--config.{key}={value}" for key, value in values.items()]
     return ["--config=quickstart", f"--workdir={workdir}", *flags]
 

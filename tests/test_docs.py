@@ -1,3 +1,5 @@
+import importlib
+import inspect
 import re
 
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from gbgm_jax import masks
 from gbgm_jax.config import base_config, flatten
 from tests.helpers import ROOT
+from tools import config_table
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -28,8 +31,24 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_key_is_documented():
-    text = (ROOT / "docs/configs.md").read_text()
+def test_the_table_of_keys_is_up_to_date():
+    """`python -m tools.config_table` writes it."""
+    text = config_table.PAGE.read_text()
+    assert text == config_table.updated_page()
     generated = ("model.maskanynet.", *(f"mask.{name}." for name in masks.MASKS))
     keys = [key for key in flatten(base_config().to_dict()) if not key.startswith(generated)]
-    assert [key for key in keys if f"`{key}`" not in text] == []
+    assert [key for key in keys if f"| `{key}` |" not in text] == []
+
+
+@pytest.mark.parametrize(
+    "package", ["masks", "augment", "models", "models.layers", "data", "config", "train", "study"]
+)
+def test_exported_functions_explain_their_arguments_and_results(package):
+    module = importlib.import_module(f"gbgm_jax.{package}")
+    missing = []
+    for name in module.__all__:
+        if inspect.isfunction(function := getattr(module, name)):
+            expected = [*inspect.signature(function).parameters, "Returns"]
+            described = re.findall(r"^ *\**(\w+):", function.__doc__ or "", re.MULTILINE)
+            missing += [f"{name}: {word}" for word in expected if word not in described]
+    assert missing == []

@@ -67,7 +67,8 @@ def grad_cam(
     def maps(variables: Variables, images: jax.Array) -> tuple[jax.Array, ...]:
         shapes = jax.eval_shape(run, variables, images, {})[1]
         attentions = [f"{name}/attention" for name in blocks if f"{name}/attention" in shapes]
-        name = (attentions if attentions and shapes[blocks[-1]].prefix is not None else blocks)[-1]
+        reads_a_token = attentions and shapes[blocks[-1]].prefix is not None
+        name = attentions[-1] if reads_a_token else blocks[-1]
         logits, pull_back, seen = jax.vjp(
             lambda probe: run(variables, images, {name: probe}),
             jnp.zeros_like(shapes[name].grid),
@@ -108,7 +109,16 @@ def _without_outliers(values: np.ndarray) -> np.ndarray:
 def explain(
     models: Mapping[str, Trained], source: Source, target: str | None = None
 ) -> tuple[Figure, Figure]:
-    """A Grad-CAM figure and a feature-map figure, with the models' rows next to each other."""
+    """Draws where classifiers look.
+
+    Args:
+        models: From `load_trained`, by the labels of their rows.
+        source: The images.
+        target: The name of the class to explain; by default each image's predicted one.
+
+    Returns:
+        A Grad-CAM figure and a feature-map figure, with the models' rows next to each other.
+    """
     cam_rows: dict[str, Sequence[np.ndarray]] = {}
     stage_rows: dict[tuple[int, str], Sequence[np.ndarray]] = {}
     indices = range(len(source))
@@ -129,7 +139,5 @@ def explain(
             stage_rows[stage, label] = [heat_map(_without_outliers(one)) for one in maps]
     ordered = sorted(stage_rows, key=lambda row: row[0])
     by_stage = {f"{label}\nstage {stage}": stage_rows[stage, label] for stage, label in ordered}
-    first = {"image": cam_rows["image"]}
-    return picture_table(cam_rows, captions), picture_table(
-        first | by_stage, {"image": captions["image"]}
-    )
+    features = picture_table({"image": cam_rows["image"], **by_stage}, {"image": captions["image"]})
+    return picture_table(cam_rows, captions), features

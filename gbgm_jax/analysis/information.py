@@ -1,7 +1,7 @@
 """What the reuse image adds to the masked one (MaskAnyNet's Tables 9 and 10)."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,11 @@ from gbgm_jax.augment.colour import grey, histograms
 from gbgm_jax.data.loader import Examples
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream
+from gbgm_jax.tasks.builders import ReuseFunction
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
 from gbgm_jax.train.trained import Trained
-from gbgm_jax.trees import Batch, Variables
+from gbgm_jax.trees import Batch, HostArrays, Variables
 
 COLUMNS = {
     "original": "Entropy: original",
@@ -42,21 +43,21 @@ def similarity_score(cosine: jax.Array) -> jax.Array:
 
 def _measure(
     network: Trained,
-    reuse: Callable[..., tuple[jax.Array, jax.Array]],
+    reuse: ReuseFunction,
     variables: Variables,
     batch: Batch,
 ) -> Batch:
     """Each of `COLUMNS` as `[image, strategy]`."""
     task, images = network.task, batch["image"]
-    keys = jax.vmap(functools.partial(Stream.MASKS.key, network.config.seed))(batch["place"])
+    keys = jax.vmap(functools.partial(Stream.MASKS.key, network.settings.seed))(batch["place"])
     drawn = [jax.vmap(functools.partial(reuse, strategy=s))(keys, images) for s in STRATEGIES]
     keep, reused = (jnp.stack(arrays, axis=1) for arrays in zip(*drawn, strict=True))
     originals = images[:, None]
 
     together = jnp.concatenate([originals, reused], axis=1)
-    inputs = task.network_inputs(task.normalisation(together.reshape(-1, *images.shape[1:])))
-    features = task.model.apply(variables, inputs, method="features")
-    features = jnp.asarray(features).reshape(*together.shape[:2], -1)
+    flat = together.reshape(-1, *images.shape[1:])
+    features = task.apply_to_images(variables, flat, method="features")
+    features = features.reshape(*together.shape[:2], -1)
     features /= jnp.maximum(jnp.linalg.norm(features, axis=-1, keepdims=True), 1e-12)
     cosine = (features[:, :1] * features[:, 1:]).sum(-1)
 
@@ -68,13 +69,17 @@ def _measure(
     return dict(zip(COLUMNS, values, strict=True))
 
 
-def analyze(
-    network: Trained, paths: Sequence[str], reuse: Callable[..., tuple[jax.Array, jax.Array]]
-) -> Batch:
-    """Measures each image under each strategy. The masked image's holes are black."""
+def analyze(network: Trained, paths: Sequence[str], reuse: ReuseFunction) -> HostArrays:
+    """Each of `COLUMNS` as `[image, strategy]`, for the files at `paths` under the mask `reuse`.
 
-    def example(index: int, _: object) -> Batch:
-        return {"image": network.task.resizer.load(paths[index]), "place": np.int32(index)}
+    Similarity is measured on the features of `network`. The masked image's holes are black.
+    """
+
+    def example(index: int, _: object) -> HostArrays:
+        return {
+            "image": network.task.resizer.load(paths[index]),
+            "place": np.array(index, np.int32),
+        }
 
     devices = Devices.first()
     measure = functools.partial(_measure, network, reuse)
@@ -82,7 +87,7 @@ def analyze(
     return evaluator(devices.replicate(network.variables))
 
 
-def markdown_table(values: Batch) -> str:
+def markdown_table(values: HostArrays) -> str:
     """Means over the images, with their standard errors."""
     lines = [["Strategy", *COLUMNS.values()], ["---", *["---:"] * len(COLUMNS)]]
     for place, strategy in enumerate(STRATEGIES):

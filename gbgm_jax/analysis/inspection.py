@@ -4,17 +4,14 @@ import collections
 import dataclasses
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.layouts.boxes import Objects
-from gbgm_jax.data.layouts.label_maps import IGNORED
-from gbgm_jax.data.layouts.pages import Marks
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError
 from gbgm_jax.progress import progress_bar
+from gbgm_jax.tasks import ImageTask
 
 _MOST_LISTED = 20
 
@@ -42,6 +39,7 @@ class Inspection:
     drawn_split: bool
 
     def report(self, everything: bool = False) -> str:
+        """As text. Long lists are cut short, unless `everything` is asked for."""
         most = None if everything else _MOST_LISTED
         train, held = self.totals
         origin = "held out of the same folders" if self.drawn_split else "evaluation"
@@ -77,30 +75,23 @@ def _section(title: str, items: Iterable[str], most: int | None) -> list[str]:
     return [f"\n{title}", *(f"  {line}" for line in lines)] if lines else []
 
 
-def _look(split: str, source: Source, index: int) -> _Seen | str:
+def _look(task: type[ImageTask], split: str, source: Source, index: int) -> _Seen | str:
     try:
         image, label = source.read(index)
     except InputError as error:
         return str(error)
     digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
-    return _Seen(split, source.name(index), tuple(_classes(label).tolist()), image.size, digest)
+    return _Seen(split, source.name(index), tuple(task.classes_in(label)), image.size, digest)
 
 
-def _classes(label: Any) -> np.ndarray:
-    if isinstance(label, Objects):
-        return np.unique(label.classes)
-    if isinstance(label, Marks):
-        return np.array([label.tampered.any()], int)
-    return np.setdiff1d(label, [IGNORED]) if np.ndim(label) else np.array([label])
-
-
-def inspect_dataset(dataset: Dataset, workers: int | None = None) -> Inspection:
+def inspect_dataset(dataset: Dataset, task: type[ImageTask], workers: int | None) -> Inspection:
+    """Reads every image of `dataset` on `workers` threads, with the labels of this `task`."""
     train, total = len(dataset.train), len(dataset.train) + len(dataset.eval)
 
     def look(index: int) -> _Seen | str:
         if index < train:
-            return _look("train", dataset.train, index)
-        return _look("eval", dataset.eval, index - train)
+            return _look(task, "train", dataset.train, index)
+        return _look(task, "eval", dataset.eval, index - train)
 
     looks = in_parallel(look, range(total), workers)
     results = list(progress_bar("checking", iterable=looks, total=total, unit="img"))

@@ -13,6 +13,7 @@ from gbgm_jax.tasks.builders import reuse_function
 _DEFAULT_NETWORK = "timm/resnet50.a1_in1k"
 _TABLE, _PER_IMAGE = "analysis.md", "analysis.csv"
 _OPTIONS = ("ratio", "cell_size", "block_size", "upsample")
+_SETTABLE = ("seed", *(f"model.maskanynet.{name}" for name in _OPTIONS))
 _NOTE = (
     "Means and standard errors over {count} images, at a ratio of {ratio}; entropies are in bits. "
     "S = 1 - |cosine - 0.5| / 0.5 and F = (entropy difference + S) / 2 are our reconstruction of "
@@ -24,17 +25,15 @@ def run(arguments: Namespace) -> None:
     paths = image_paths(arguments.paths)
     if not (arguments.weights or arguments.workdir or arguments.config):
         arguments.weights = _DEFAULT_NETWORK
-    network = trained_model(arguments, ["seed", *(f"model.maskanynet.{key}" for key in _OPTIONS)])
+    network = trained_model(arguments, also=_SETTABLE)
     require_classifier(network)
-    config = network.config
-    chosen = Stream.SUBSET.generator(config.seed).permutation(len(paths))[: arguments.count]
+    seed, model = network.settings.seed, network.settings.model
+    chosen = Stream.SUBSET.generator(seed).permutation(len(paths))[: arguments.count]
     paths = [paths[index] for index in sorted(chosen)]
     if arguments.out:
         claim_folder(arguments.out, "analyze", (_TABLE, _PER_IMAGE))
-    values = analyze(network, paths, reuse_function(config))
-    note = _NOTE.format(
-        count=len(paths), ratio=config.model.maskanynet.ratio, network=config.model.name
-    )
+    values = analyze(network, paths, reuse_function(model.maskanynet))
+    note = _NOTE.format(count=len(paths), ratio=model.maskanynet.reuse["ratio"], network=model.name)
     text = f"{markdown_table(values)}\n{note}"
     print(text, end="")
     if arguments.out:

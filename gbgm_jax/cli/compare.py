@@ -25,7 +25,13 @@ def run(arguments: Namespace) -> None:
     shard = _shard(arguments.shard)
     sharing = shard[1] > 1 and not arguments.report_only
     with own_gpus(config.train.devices or 1) if sharing else contextlib.nullcontext():
-        summary = compare(config, folder, shard=shard, report_only=arguments.report_only)
+        summary = compare(
+            config,
+            folder,
+            shard=shard,
+            report_only=arguments.report_only,
+            flags=arguments.overrides,
+        )
     print(markdown_table(summary))
     print(folder / "report.md")
     failed = sum(bool(outcome.failure) for outcome in summary.outcomes)

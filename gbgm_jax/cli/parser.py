@@ -86,7 +86,7 @@ def _build() -> argparse.ArgumentParser:
     explain.add_argument("--out", type=Path, help="a folder; default the run's, or this one")
     for drawing in (preview, explain, predict):
         drawing.add_argument(
-            "--count", type=partial(_count, 64), default=8, help="most images to draw; default 8"
+            "--count", type=partial(_count, 64), help="most images to draw; default 8"
         )
 
     analyze = model_command("analyze", "measure the entropy and similarity of reuse images")

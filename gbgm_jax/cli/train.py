@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from gbgm_jax.cli.options import format_scores, required_config, workdir
+from gbgm_jax.config import read
 from gbgm_jax.errors import require
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import is_lead_host
@@ -17,7 +18,10 @@ def run(arguments: Namespace) -> None:
         require(
             arguments.hosts is None and arguments.host_id is None, "--hosts needs --coordinator"
         )
+    for key in arguments.overrides:
+        require(not key.startswith("study."), f"{key} has no effect on train; it is for compare")
     folder = workdir(arguments)
     result = train(config, folder)
     if is_lead_host():
-        print(f"{folder}: step {result['step']}, {format_scores(result['metrics'])}")
+        scores = format_scores(result["metrics"], read(config).own)
+        print(f"{folder}: step {result['step']}, {scores}")

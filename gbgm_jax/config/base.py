@@ -1,169 +1,94 @@
-"""Every config key, with its default. docs/configs.md explains them."""
+"""The ConfigDict of all declared keys, which remembers those that its user has set."""
 
-import inspect
-import types
-import typing
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from gbgm_jax import masks
+from gbgm_jax.config.settings import declared_keys
+from gbgm_jax.options import Value, Values
+
+_FREE_FORM = ("study.custom", "study.paper")  # Dicts whose keys the user chooses.
+
+
+class _Section(ConfigDict):
+    """`_chosen` holds the names that were assigned. It is set directly, so as not to be a key."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self.__dict__["_chosen"] = set()
+        super().__init__(*arguments, **options)
+
+    def __setitem__(self, name: str, value: Value) -> None:
+        super().__setitem__(name, value)
+        self._chosen.add(name)
+
+    def __setstate__(self, state: Values) -> None:
+        super().__setstate__(state)  # It assigns every key of a copy.
+        self.__dict__["_chosen"] = set(state["_chosen"])
 
 
 def base_config() -> ConfigDict:
-    """The defaults, locked so that a mistyped key is an error."""
-    config = ConfigDict()
-    config.seed = 0
-    config.task = "classification"
+    """The config that every recipe starts from.
 
-    config.data = data = ConfigDict()
-    data.source = "sample"
-    data.tfds_dir = ""
-    data.eval_split = ""
-    data.tuning = False
-    data.val_fraction = 0.2
-    data.split_seed = 0
-    data.train_limit = 0
-    data.eval_limit = 0
-    data.class_limit = 0
-    data.class_list = ""
-    data.ignore_zero = placeholder(bool)
-    data.skip_unreadable = False
-    # Left as None, these come from the pretrained weights if there are any.
-    data.image_size = placeholder(int)
-    data.resize = placeholder(str)
-    data.crop_fraction = placeholder(float)
-    data.interpolation = placeholder(str)
-    data.mean = placeholder(tuple)
-    data.std = placeholder(tuple)
-    data.workers = placeholder(int)
-    data.resident_mb = 1024
-
-    config.augment = augment = ConfigDict()
-    augment.crop = "pad"
-    augment.padding = 4
-    augment.padding_mode = "reflect"
-    augment.scale = (0.08, 1.0)
-    augment.flip = True
-    augment.alternate_flips = False
-    augment.rotation = 0.0
-    augment.jitter = 0.0
-    augment.policy = "none"
-
-    config.mask = mask = ConfigDict()
-    mask.name = "gbgm"
-    mask.prob = placeholder(float)
-    mask.ramp = placeholder(float)
-    mask.fill = "mean"
-    for name, function in masks.MASKS.items():
-        mask[name] = _options_of(function)
-
-    config.model = model = ConfigDict()
-    model.name = "cifar_resnet20"
-    model.pretrained = ""
-    model.input_size = 0
-    model.norm_epsilon = placeholder(float)
-    model.dropout = 0.0
-    model.drop_path = 0.0
-    model.remat = False
-    model.frozen_stages = 0
-    model.maskanynet = maskanynet = _options_of(masks.reuse)
-    maskanynet.enabled = False
-    maskanynet.prob = 0.5
-    maskanynet.fusion = "features"
-    maskanynet.cut = 1
-    maskanynet.ffa_depth = 3
-
-    # Left as None, a decoder's options come from the pretrained weights, or else are the usual.
-    config.reconstruction = reconstruction = ConfigDict()
-    reconstruction.decoder_width = placeholder(int)
-    reconstruction.decoder_depth = placeholder(int)
-    reconstruction.decoder_heads = placeholder(int)
-    reconstruction.normalised_targets = placeholder(bool)
-    reconstruction.ratio = 0.75
-    reconstruction.hide_structure = False
-    reconstruction.eval_mask = "random"
-    reconstruction.eval_ratio = 0.75
-    reconstruction.lpips = ""
-    reconstruction.lpips_trunk = "timm/vgg16.tv_in1k"
-
-    config.segmentation = segmentation = ConfigDict()
-    segmentation.decoder = placeholder(str)
-    segmentation.decoder_width = placeholder(int)
-    segmentation.output_stride = placeholder(int)
-    segmentation.eval_size = 0
-
-    config.detection = detection = ConfigDict()
-    detection.detector = placeholder(str)
-    detection.frozen_norm = placeholder(bool)
-    detection.queries = placeholder(int)
-    detection.decoder_depth = placeholder(int)
-    detection.fusion_width = placeholder(int)
-    detection.denoising = 100
-    detection.mosaic = 0.0
-    detection.max_boxes = 100
-    detection.nms_iou = 0.7
-    detection.max_detections = 300
-    detection.min_score = 0.25
-
-    config.tampering = tampering = ConfigDict()
-    tampering.dct_width = placeholder(int)
-    tampering.misaligned = 0.5
-    tampering.passes = (1, 3)
-    tampering.quality = (75, 100)
-    tampering.eval_size = 512
-    tampering.eval_passes = 0
-
-    config.train = train = ConfigDict()
-    train.epochs = 10.0
-    train.steps = 0
-    train.batch_size = 128
-    train.accumulate = 1
-    train.devices = 0
-    train.dtype = "auto"
-    train.sync_batch_norm = True
-    train.steps_per_call = 0
-    train.optimizer = "sgd"
-    train.learning_rate = 0.1
-    train.momentum = 0.9
-    train.nesterov = False
-    train.betas = (0.9, 0.999)
-    train.muon = ConfigDict({"momentum": 0.95, "iterations": 5, "bias_rate": 1.0, "max_norm": 0.0})
-    train.weight_decay = 5e-4
-    train.layer_decay = 1.0
-    train.head_rate = 1.0
-    train.clip_norm = 0.0
-    train.sam_rho = 0.0
-    train.ema_decay = 0.0
-    train.schedule = "cosine"
-    train.power = 0.9
-    train.warmup_epochs = 0.0
-    train.warmup_steps = 0
-    train.label_smoothing = 0.0
-    train.eval_every_epochs = 1.0
-    train.checkpoint_every = 500
-    train.log_every = 50
-
-    config.study = study = ConfigDict(convert_dict=False)
-    study.methods = ""
-    study.seeds = 5
-    study.confidence = 0.95
-    study.custom = placeholder(dict)
-    study.paper = placeholder(dict)
+    Returns:
+        Every key at its default, locked so that a mistyped key is an error.
+    """
+    config, keys = _Section(), declared_keys()
+    for dotted, key in keys.items():
+        *path, name = dotted.split(".")
+        section = config
+        for part in path:
+            if part not in section:
+                section[part] = _Section(convert_dict=part != "study")
+            section = section[part]
+        section[name] = placeholder(key.kind) if key.initial is None else key.initial
+    forget(config, keys)
     return config.lock()
 
 
-def _options_of(function: Callable[..., Any]) -> ConfigDict:
-    """A key for each of a mask's options, typed from its signature."""
-    options = ConfigDict()
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind is not parameter.KEYWORD_ONLY or name == "valid":
-            continue
-        kind = parameter.annotation
-        if isinstance(kind, types.UnionType):
-            kind = typing.get_args(kind)[0]
-        unset = placeholder(typing.get_origin(kind) or kind)
-        options[name] = unset if parameter.default is None else parameter.default
-    return options
+def flatten(values: Values, prefix: str = "") -> dict[str, Value]:
+    """Turns nested values into flat ones.
+
+    Args:
+        values: A dict for each section, as `config.to_dict()` gives.
+        prefix: Goes before each key.
+
+    Returns:
+        The values by dotted key, with tuples for lists.
+    """
+    flat: dict[str, Value] = {}
+    for name, value in values.items():
+        if isinstance(value, dict) and prefix + name not in _FREE_FORM:
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = tuple(value) if isinstance(value, list) else value
+    return flat
+
+
+def locate(config: ConfigDict, dotted: str) -> tuple[ConfigDict, str]:
+    """The section of `config` that holds a `dotted` key, and the key's name in it."""
+    path, _, name = dotted.rpartition(".")
+    return (config[path] if path else config), name
+
+
+def chosen_values(config: ConfigDict) -> Values:
+    """What the user has set in `config`. In a plain ConfigDict, that is all but the defaults."""
+    keys, chosen = declared_keys(), {}
+    for dotted, value in flatten(config.to_dict()).items():
+        section, name = locate(config, dotted)
+        if isinstance(section, _Section):
+            is_chosen = name in section._chosen
+        else:
+            is_chosen = value != keys[dotted].initial
+        if is_chosen:
+            chosen[dotted] = value
+    return chosen
+
+
+def forget(config: ConfigDict, keys: Iterable[str]) -> None:
+    """Counts the values of `keys` as a recipe's, which may be without effect, and not a user's."""
+    for dotted in keys:
+        section, name = locate(config, dotted)
+        if isinstance(section, _Section):
+            section._chosen.discard(name)

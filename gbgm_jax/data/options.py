@@ -22,11 +22,13 @@ def _names_tfds(source: str) -> bool:
 class DataOptions(Preprocessing):
     """Which images are read, and how."""
 
-    source: str = option("sample", use=_LOCATION | Use.EVAL)
+    source: str = option("sample", use=_LOCATION | Use.EVAL | Use.NAMES_EVAL)
     """A folder, a CSV, `tfds:NAME` or the bundled `sample`; see [Data](data.md)."""
     tfds_dir: str = option("", use=_LOCATION | Use.EVAL, when={"data.source": _names_tfds})
     """Where TFDS keeps its sets, if not in its usual folder."""
-    eval_split: str = option("", one_of("", "val", "test", "holdout"), use=Use.SHARED | Use.EVAL)
+    eval_split: str = option(
+        "", one_of("", "val", "test", "holdout"), use=Use.SHARED | Use.EVAL | Use.NAMES_EVAL
+    )
     """`val`, `test` or `holdout`; by default the first that exists."""
     tuning: bool = option(False, use=Use.SHARED)
     """Score on images held out of the training split."""
@@ -50,3 +52,11 @@ class DataOptions(Preprocessing):
     """The threads that decode images; by default one for each core."""
     resident_mb: int = option(1024, use=Use.INCIDENTAL)
     """A set of up to this size [stays on the device](data.md#loading)."""
+
+    def idle_on(self, drawn_split: bool) -> dict[str, str]:
+        """The keys that have no effect unless the data need a `drawn_split`, with the reason."""
+        names = [] if drawn_split else ["data.val_fraction"]
+        if not (drawn_split or self.train_limit or self.eval_limit or self.class_limit):
+            names.append("data.split_seed")
+        reason = "the data have an evaluation split of their own"
+        return {name: f"{name} has no effect, since {reason}" for name in names}

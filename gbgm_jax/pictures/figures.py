@@ -1,17 +1,21 @@
-"""Tables of pictures, saved as PNG."""
+"""Tables of pictures, saved as PNG. Matplotlib is slow to import, so it loads on first use."""
+
+from __future__ import annotations
 
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from PIL import Image, UnidentifiedImageError
 
 from gbgm_jax.errors import require
 from gbgm_jax.files import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _SOFTWARE = "gbgm_jax"
 _CELL_INCHES = 1.6
@@ -19,10 +23,26 @@ _STRIP_LENGTH = 7
 _TITLE_INCHES = 0.36  # Two lines.
 
 
+def new_figure(
+    inches: tuple[float, float], dpi: int, layout: Literal["constrained"] | None = None
+) -> Figure:
+    """An empty figure of this width and height in `inches`, which needs no display."""
+    from matplotlib.figure import Figure  # noqa: PLC0415
+
+    return Figure(inches, dpi, layout=layout)
+
+
+def colours_of(name: str, values: np.ndarray) -> np.ndarray:
+    """The uint8 RGB colours of `values` on Matplotlib's colour map of this `name`."""
+    from matplotlib import colormaps  # noqa: PLC0415
+
+    return colormaps[name](values, bytes=True)[..., :3]
+
+
 def heat_map(values: np.ndarray, over: np.ndarray | None = None) -> np.ndarray:
     """`[H, W]` values as colours, from zero to their maximum, optionally over a uint8 image."""
-    colours = colormaps["inferno" if over is None else "turbo"]
-    heat = colours(values / max(float(values.max()), 1e-30), bytes=True)[..., :3]
+    shares = values / max(float(values.max()), 1e-30)
+    heat = colours_of("inferno" if over is None else "turbo", shares)
     return heat if over is None else heat // 2 + over // 2
 
 
@@ -36,7 +56,7 @@ def picture_table(
         return _strip(rows, captions)
     columns = max(len(pictures) for pictures in rows.values())
     height = _CELL_INCHES * len(rows) + 0.25 * len(captions)
-    figure = Figure((_CELL_INCHES * columns + 0.5, height), dpi=150)
+    figure = new_figure((_CELL_INCHES * columns + 0.5, height), dpi=150)
     table = figure.subplots(len(rows), columns, squeeze=False)
     margin = 0.5 / figure.get_figwidth()
     gap = 0.18 if captions.keys() - {next(iter(rows))} else 0.04
@@ -60,7 +80,7 @@ def _strip(
     lines = -(-len(rows) // _STRIP_LENGTH)
     columns = -(-len(rows) // lines)
     size = (_CELL_INCHES * columns, (_CELL_INCHES + _TITLE_INCHES) * lines)
-    figure = Figure(size, dpi=150)
+    figure = new_figure(size, dpi=150)
     top = 1 - _TITLE_INCHES / size[1]
     figure.subplots_adjust(0.003, 0.01, 0.997, top, wspace=0.03, hspace=0.25)
     for place, (label, [picture]) in enumerate(rows.items(), start=1):
@@ -94,6 +114,7 @@ def check_destination(path: Path) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    """Writes `figure` as a PNG that is marked as ours, if `check_destination` allows `path`."""
     check_destination(path)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", metadata={"Software": _SOFTWARE})

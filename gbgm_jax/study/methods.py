@@ -1,97 +1,132 @@
 """A study's methods: named sets of config overrides, over the config with its masking removed."""
 
-import copy
-from collections.abc import Mapping
-from typing import Any
-
-from ml_collections import ConfigDict
+import itertools
+from collections.abc import Collection, Mapping
 
 from gbgm_jax import masks
-from gbgm_jax.config import override
+from gbgm_jax.config import Settings, from_dict, override, resolve
+from gbgm_jax.config.settings import Reasons, declared_keys, idle_keys, refuse_idle
 from gbgm_jax.errors import InputError, require, require_choice
 from gbgm_jax.masks.blocks import LARGE_SIDE
-from gbgm_jax.tasks.builders import build_network
-from gbgm_jax.tasks.resolving import resolve_config
-
-# Few, because every added comparison widens the intervals.
-_USUAL_METHODS = "none,gbgm,random_blocks,cutout,maskanynet"
-DEFAULT_METHODS = {
-    "reconstruction": "random,gbgm,gbgm_hidden",
-    "tampering": "none,gbgm,random_blocks",
-}
+from gbgm_jax.options import Use, Values
 
 _UNMASKED = {
     "mask.name": "none",
     "mask.prob": None,
     "mask.ramp": None,
     "model.maskanynet.enabled": False,
-    "reconstruction.hide_structure": False,
 }
-# With another value for one of these, scores would no longer be paired.
-_SHARED = (
-    *("seed", "task", "study.", "data.source", "data.tfds_dir", "data.eval_", "data.tuning"),
-    *("data.val_fraction", "data.split_seed", "data.skip_unreadable"),
-    *("data.class_", "data.ignore_zero", "reconstruction.eval_", "tampering.eval_"),
-)
+_GBGM_AND_RELATIVES = ("gbgm", "gbgm_stochastic", "random_blocks")
+# GBGM's keys, and those of the control that take their values.
+_CONTROL_KEYS = {
+    f"mask.gbgm.{name}": f"mask.random_blocks.{name}" for name in ("block_size", "ratio", "stages")
+}
 
 
-def built_in_methods(config: ConfigDict) -> dict[str, dict[str, Any]]:
-    """GBGM's relatives use the config's probability; the other masks use their published one."""
-    mask = config.mask
-    often = {"mask.prob": mask.prob, "mask.ramp": mask.ramp}
-    gbgms_area = {f"mask.random_blocks.{key}": mask.gbgm[key] for key in mask.random_blocks}
-    side = resolve_config(config).data.image_size
-    hidden = {"mask.name": "gbgm", "reconstruction.hide_structure": True, **often}
-    of_an_mae = {"random": {}, "gbgm_hidden": hidden} if config.task == "reconstruction" else {}
-    return {
+def built_in_methods(settings: Settings, given: Values) -> dict[str, Values]:
+    """The keys that each method sets, for a study with these `settings` and `given` values."""
+    gbgms_area = {control: given[key] for key, control in _CONTROL_KEYS.items()}
+    policy = "imagenet" if settings.data.image_size >= LARGE_SIDE else "cifar10"
+    methods: dict[str, Values] = {
         "none": {},
-        **of_an_mae,
+        **settings.task_class.own_methods,
         **{name: {"mask.name": name} for name in masks.MASKS},
-        "gbgm": {"mask.name": "gbgm", **often},
-        "gbgm_radius": {"mask.name": "gbgm", "mask.gbgm.score": "radius", **often},
-        "gbgm_stochastic": {"mask.name": "gbgm_stochastic", **often},
-        "random_blocks": {"mask.name": "random_blocks", **gbgms_area, **often},
+        "gbgm_radius": {"mask.name": "gbgm", "mask.gbgm.score": "radius"},
+        "random_blocks": {"mask.name": "random_blocks", **gbgms_area},
         "random_erasing": {"mask.name": "random_erasing", "mask.fill": "noise"},
-        "autoaugment": {"augment.policy": "imagenet" if side >= LARGE_SIDE else "cifar10"},
+        "autoaugment": {"augment.policy": policy},
         "maskanynet": {"model.maskanynet.enabled": True},
         "maskanynet_control": {"model.maskanynet.enabled": True, "model.maskanynet.prob": 0.0},
         "no_crop_flip": {"augment.crop": "none", "augment.flip": False},
     }
+    # GBGM's relatives use the config's probability, and the other masks their published one.
+    often = {key: given[key] for key in ("mask.prob", "mask.ramp")}
+    for name, overrides in methods.items():
+        if overrides.get("mask.name") in _GBGM_AND_RELATIVES:
+            methods[name] = {**overrides, **often}
+    return methods
 
 
-def method_configs(config: ConfigDict) -> dict[str, ConfigDict]:
-    """A resolved config for each method. The first is the baseline."""
-    known = built_in_methods(config)
-    custom = config.study.custom or {}
+def method_settings(settings: Settings, given: Values) -> dict[str, Settings]:
+    """Resolves each of a study's methods.
+
+    Args:
+        settings: The study's.
+        given: Its values before they were resolved, from `portable_values`.
+
+    Returns:
+        The settings of each method, by name. The first is the baseline.
+    """
+    known, custom = built_in_methods(settings, given), settings.study.custom or {}
+    _check_custom(custom, known)
+    unmasked, methods = {**_UNMASKED, **settings.task_class.unmasked}, {}
+    for name in _names(settings):
+        if ":" not in name:
+            require_choice("method", name, known | custom)
+        users_mask = {"mask.name": name, "mask.prob": given["mask.prob"]}
+        overrides = {**unmasked, **(known | custom).get(name, users_mask)}
+        try:
+            method = resolve(override(from_dict(given), overrides))
+            if name in custom:
+                method.refuse_idle()
+        except InputError as error:
+            raise InputError(f"method {name}: {error}") from error
+        methods[name] = method
+    return methods
+
+
+def _check_custom(custom: Mapping[str, Values], built_in: Collection[str]) -> None:
+    shared = [name for name, key in declared_keys().items() if Use.SHARED in key.use]
     for name, overrides in custom.items():
-        require(
-            isinstance(name, str) and name not in known, f"study.custom cannot be named {name!r}"
-        )
+        is_new = isinstance(name, str) and name not in built_in
+        require(is_new, f"study.custom cannot be named {name!r}")
         require(
             isinstance(overrides, Mapping), f"study.custom[{name!r}] must be a dict of config keys"
         )
         for key in overrides:
-            require(not key.startswith(_SHARED), f"{name} sets {key}, which all methods must share")
-    default = (
-        ",".join(["none", *custom]) if custom else DEFAULT_METHODS.get(config.task, _USUAL_METHODS)
+            require(key not in shared, f"{name} sets {key}, which all methods must share")
+
+
+def _names(settings: Settings) -> list[str]:
+    study = settings.study
+    usual = (
+        ",".join(["none", *study.custom]) if study.custom else settings.task_class.default_methods
     )
-    names = [name.strip() for name in (config.study.methods or default).split(",") if name.strip()]
+    names = [name.strip() for name in (study.methods or usual).split(",") if name.strip()]
     require(len(names) > 1, "study.methods needs a baseline and at least one other method")
     require(len(set(names)) == len(names), "study.methods names a method twice")
-    known |= custom
+    return names
 
-    configs = {}
-    for name in names:
-        if ":" not in name:
-            require_choice("method", name, known)
-        overrides = known.get(name, {"mask.name": name, "mask.prob": config.mask.prob})
-        try:
-            configs[name] = resolve_config(override(copy.deepcopy(config), _UNMASKED | overrides))
-        except InputError as error:
-            raise InputError(f"method {name}: {error}") from error
-    if config.task == "reconstruction":
-        grids = {(c.data.image_size, build_network(c, 0).backbone.patch) for c in configs.values()}
+
+def refuse_twins(methods: Mapping[str, Settings], begun: Collection[str] = ()) -> None:
+    """Refuses two `methods` that would train the same model, unless both have `begun` to."""
+    for first, second in itertools.combinations(methods, 2):
         require(
-            len(grids) == 1, "methods must share the image and patch sizes, to share their masks"
+            methods[first].deciding() != methods[second].deciding()
+            or {first, second} <= set(begun),
+            f"the methods {first} and {second} have the same settings under this config",
         )
-    return configs
+
+
+def refuse_unread(
+    settings: Settings, methods: Mapping[str, Settings], flags: Collection[str] = ()
+) -> None:
+    """Refuses a key that the user set, and that none of the `methods` reads.
+
+    A config may serve `train` as well, so a key that has an effect there passes, unless it is
+    among the `flags` of this very command.
+    """
+    idle_in_training, unread = idle_keys(settings.values), {}
+    idle = {name: idle_keys(method.values) for name, method in methods.items()}
+    for key, value in settings.chosen.items():
+        heirs = (key, _CONTROL_KEYS.get(key, key))
+        is_read = any(_reads(methods[m], idle[m], heir, value) for m in methods for heir in heirs)
+        if not is_read and (key in flags or key in idle_in_training):
+            unread[key] = f"{key} has no effect on any of the methods {', '.join(methods)}"
+    if settings.study.custom and not settings.study.custom.keys() & methods.keys():
+        unread["study.custom"] = "study.custom has no effect, since study.methods names none of it"
+    refuse_idle(settings.chosen, unread)
+
+
+def _reads(method: Settings, idle: Reasons, key: str, value: object) -> bool:
+    return key not in idle and (key not in method.chosen or method.values[key] == value)

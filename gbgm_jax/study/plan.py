@@ -1,6 +1,5 @@
 """The runs of a study, where they are kept, and what has become of them."""
 
-import copy
 import dataclasses
 import hashlib
 import re
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from gbgm_jax.config import from_dict
+from gbgm_jax.config import Settings, from_dict
 from gbgm_jax.errors import require
 from gbgm_jax.files import read_record
 from gbgm_jax.train.logs import read_rows
@@ -35,8 +34,10 @@ class Outcome:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
+    """One `method` under the seed of its `settings`, and the `folder` that it is kept in."""
+
     method: str
-    config: ConfigDict
+    settings: Settings
     folder: RunFolder
 
     @property
@@ -44,16 +45,17 @@ class Run:
         return self.folder.path / "failure.txt"
 
     def outcome(self, metric: str) -> Outcome:
+        """What the folder says of the run, with the score that is called `metric`."""
         result = self.folder.result()
         if result is None:
             failure = self.failure_file.read_text("utf-8") if self.failure_file.exists() else ""
-            return Outcome(self.method, self.config.seed, failure=failure)
+            return Outcome(self.method, self.settings.seed, failure=failure)
         rows = [row for row in read_rows(self.folder.path) if "train/loss" in row]
         spans = np.diff([row["step"] for row in rows], prepend=0)
         removed = np.average([row["train/masked_fraction"] for row in rows], weights=spans)
         return Outcome(
             self.method,
-            self.config.seed,
+            self.settings.seed,
             score=result["metrics"][metric],
             count=result["metrics"]["count"],
             parameters=result["parameters"],
@@ -62,16 +64,13 @@ class Run:
         )
 
 
-def plan_runs(methods: dict[str, ConfigDict], seeds: range, workdir: Path) -> list[Run]:
-    """Seed by seed, so that a study that stops early has whole pairs."""
+def plan_runs(methods: dict[str, Settings], seeds: range, workdir: Path) -> list[Run]:
+    """Each of `methods` under each of `seeds`. Seed by seed, so that a stop leaves whole pairs."""
     runs = []
     for seed in seeds:
         for name, method in methods.items():
-            config = copy.deepcopy(method)
-            config.seed = seed
-            runs.append(
-                Run(name, config, RunFolder(workdir / "runs" / _slug(name) / f"seed-{seed}"))
-            )
+            folder = RunFolder(workdir / "runs" / _slug(name) / f"seed-{seed}")
+            runs.append(Run(name, method.with_seed(seed), folder))
     return runs
 
 
@@ -82,5 +81,6 @@ def _slug(name: str) -> str:
 
 
 def saved_config(workdir: Path) -> ConfigDict:
+    """The config of the study in `workdir`."""
     require((workdir / RECORD).is_file(), f"{workdir} is not a study folder; pass --config")
     return from_dict(read_record(workdir / RECORD, FORMAT_VERSION)["config"])

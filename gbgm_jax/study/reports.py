@@ -27,6 +27,7 @@ _COLOURS = {"better": "#0072b2", "worse": "#d55e00"}
 
 
 def write_reports(folder: Path, summary: Summary) -> None:
+    """Writes `summary` into `folder`, as `REPORT_FILES`."""
     write_atomically(folder / "report.md", markdown(summary).encode())
     write_atomically(folder / "report.tex", latex(summary).encode())
     rows = [_numbers(finding) for finding in summary.findings]
@@ -97,21 +98,27 @@ def _markdown_text(text: str) -> str:
 
 
 def markdown_table(summary: Summary) -> str:
-    """Padded, so that it reads well in a terminal too. The first two columns are words."""
+    """A study's table, padded so that it reads well in a terminal too.
+
+    Args:
+        summary: From `compare`.
+
+    Returns:
+        Markdown, with a row for each method.
+    """
     rows = [list(map(_markdown_text, row)) for row in table(summary)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * (w - 1) + "-:"[place > 1] for place, w in enumerate(widths)])
-    lines = (
-        " | ".join(
-            cell.rjust(width) if place > 1 else cell.ljust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    )
-    return "".join(f"| {line} |\n" for line in lines)
+    words, numbers = widths[:2], widths[2:]  # Words go to the left, and numbers to the right.
+    rows.insert(1, ["-" * width for width in words] + [":".rjust(width, "-") for width in numbers])
+    lines = []
+    for row in rows:
+        cells = [*map(str.ljust, row[:2], words), *map(str.rjust, row[2:], numbers)]
+        lines.append(f"| {' | '.join(cells)} |\n")
+    return "".join(lines)
 
 
 def markdown(summary: Summary) -> str:
+    """The whole report, with its notes and its plot."""
     notes = "".join(f"- {_markdown_text(note)}\n" for note in summary.notes)
     picture = "![Differences from the baseline, with their intervals](report.png)"
     return f"# {_markdown_text(summary.title)}\n\n{markdown_table(summary)}\n{notes}\n{picture}\n"
@@ -122,6 +129,7 @@ def _latex_text(text: str) -> str:
 
 
 def latex(summary: Summary) -> str:
+    """The table for a paper, with the notes as its caption."""
     rows = table(summary)
     header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in rows)
     lines = [
@@ -138,6 +146,7 @@ def latex(summary: Summary) -> str:
 
 
 def plot(summary: Summary) -> Figure:
+    """Each method's difference from the baseline, with its interval and its single seeds."""
     baseline, *others = summary.findings
     scale, unit = summary.scale, summary.unit.replace("%", "points")
     figure = Figure((8, 1.5 + 0.45 * len(others)), dpi=140, layout="constrained")

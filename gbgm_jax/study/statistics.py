@@ -13,16 +13,19 @@ _QUADRATURE_POINTS = 200
 
 @dataclasses.dataclass(frozen=True)
 class Difference:
+    """A `mean` difference, its interval from `low` to `high`, and the `detectable` one."""
+
     mean: float
     low: float
     high: float
     detectable: float
+    higher_is_better: bool = True
 
     @property
     def verdict(self) -> str:
-        if self.low > 0:
-            return "better"
-        return "worse" if self.high < 0 else "no detectable difference"
+        if self.low <= 0 <= self.high:
+            return "no detectable difference"
+        return "better" if (self.mean > 0) == self.higher_is_better else "worse"
 
 
 def paired_difference(
@@ -31,22 +34,31 @@ def paired_difference(
     comparisons: int = 1,
     confidence: float = 0.95,
     resolution: float = 0.0,
+    higher_is_better: bool = True,
 ) -> Difference:
     """A Student's t interval on two or more pairs, with Bonferroni's correction.
 
-    With `confidence`, the intervals of all `comparisons` hold their true values at once.
-    `resolution` is the step between possible scores, such as 1/N for an accuracy on N images.
+    Args:
+        scores: A method's, under each seed.
+        baseline: The baseline's, under the same seeds.
+        comparisons: How many methods are compared with that baseline.
+        confidence: With which all of their intervals hold at once, between 0 and 1.
+        resolution: The step between possible scores, such as 1/N for an accuracy on N images.
+        higher_is_better: Decides the verdict.
+
+    Returns:
+        The scores minus the baseline's.
     """
     differences = np.subtract(scores, baseline)
     pairs = len(differences)
     # Coarse scores can differ by exactly the same amount under every seed, by chance. The floor
     # is the spread that rounding two scores to that step causes by itself.
-    error = max(differences.std(ddof=1), resolution / np.sqrt(6)) / np.sqrt(pairs)
-    critical = stats.t.isf((1 - confidence) / comparisons / 2, pairs - 1)
-    mean = differences.mean()
-    detectable = _detectable_errors(pairs - 1, float(critical)) * error
+    spread = max(differences.std(ddof=1), resolution / np.sqrt(6))
+    mean, error = float(differences.mean()), float(spread / np.sqrt(pairs))
+    critical = float(stats.t.isf((1 - confidence) / comparisons / 2, pairs - 1))
+    detectable = _detectable_errors(pairs - 1, critical) * error
     return Difference(
-        *map(float, (mean, mean - critical * error, mean + critical * error, detectable))
+        mean, mean - critical * error, mean + critical * error, detectable, higher_is_better
     )
 
 

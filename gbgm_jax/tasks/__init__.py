@@ -1,41 +1,31 @@
-"""Tasks: a model with its inputs, loss and scores."""
+"""Tasks. Each folder holds one, with its options, examples, loss, scores and pictures."""
 
-from collections.abc import Callable, Sequence
-
-from ml_collections import ConfigDict
-
-from gbgm_jax.errors import require_choice
 from gbgm_jax.tasks.classification.task import Classification
-from gbgm_jax.tasks.detection import Detection
-from gbgm_jax.tasks.image_task import ImageTask
+from gbgm_jax.tasks.commands import Prediction
+from gbgm_jax.tasks.detection.task import Detection
+from gbgm_jax.tasks.image_task import ImageTask, ResizingTask
+from gbgm_jax.tasks.options import TaskOptions
 from gbgm_jax.tasks.reconstruction.task import Reconstruction
 from gbgm_jax.tasks.segmentation.task import Segmentation
-from gbgm_jax.tasks.tampering import Tampering
-from gbgm_jax.tasks.task import Loss, Task
+from gbgm_jax.tasks.tampering.task import Tampering
+from gbgm_jax.tasks.task import Loss, Metric, Task
 
-TASKS: dict[str, Callable[[ConfigDict, Sequence[str]], Task]] = {
-    "classification": Classification.build,
-    "reconstruction": Reconstruction.build,
-    "segmentation": Segmentation.build,
-    "detection": Detection.build,
-    "tampering": Tampering.build,
+# The first is the default. A task's name is also that of its section in the config.
+TASKS: dict[str, type[ImageTask]] = {
+    "classification": Classification,
+    "reconstruction": Reconstruction,
+    "segmentation": Segmentation,
+    "detection": Detection,
+    "tampering": Tampering,
 }
-
-
-def build_task(config: ConfigDict, class_names: Sequence[str]) -> Task:
-    require_choice("task", config.task, TASKS)
-    return TASKS[config.task](config, class_names)
-
 
 __all__ = [
     "TASKS",
-    "Classification",
-    "Detection",
     "ImageTask",
     "Loss",
-    "Reconstruction",
-    "Segmentation",
-    "Tampering",
+    "Metric",
+    "Prediction",
+    "ResizingTask",
     "Task",
-    "build_task",
+    "TaskOptions",
 ]

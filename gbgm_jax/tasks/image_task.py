@@ -1,87 +1,96 @@
-"""What the built-in tasks share: their weights, rates and masked inputs."""
+"""What tasks share: their weights, rates and masked inputs."""
 
 import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
 from gbgm_jax import models
-from gbgm_jax.augment.pipeline import Augmentation, Masking, Normalisation, Reusing
-from gbgm_jax.data import Dataset, Resizer, Source
+from gbgm_jax.augment.pipeline import Normalisation
+from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.loader import Examples
+from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import CONSTANTS
 from gbgm_jax.models.weights.loading import load_tensors, read_tensors
+from gbgm_jax.options import Value, Values
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import builders
+from gbgm_jax.tasks.commands import TaskCommands
+from gbgm_jax.tasks.options import TaskSettings
 from gbgm_jax.tasks.task import Task
-from gbgm_jax.trees import Batch, Variables
+from gbgm_jax.trees import Batch, HostArrays, Tree, Variables
 
 _FITTED_PIXELS = 1 << 20
 
 
-def shared_parts(config: ConfigDict, class_names: Sequence[str]) -> dict[str, Any]:
-    """The fields of `ImageTask`."""
-    return {
-        "model": builders.build_network(config, len(class_names)),
-        "class_names": class_names,
-        "pretrained": config.model.pretrained,
-        "resizer": builders.build_resizer(config),
-        "normalisation": builders.build_normalisation(config),
-        "augmentation": builders.build_augmentation(config),
-        "masking": builders.build_masking(config.mask),
-        "reusing": builders.build_reusing(config),
-        "fill": config.mask.fill,
-        "dtype": current_target().dtype(config.train.dtype),
-        "layer_decay": config.train.layer_decay,
-        "head_rate": config.train.head_rate,
-    }
+class ImageTask(TaskCommands, Task):
+    """The base of every task in `TASKS`.
 
+    Args:
+        settings: From `config.resolve`.
+        class_names: The data's classes, in the order of their numbers.
+    """
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class ImageTask(Task):
-    model: models.Network
-    class_names: Sequence[str]
-    pretrained: str
-    resizer: Resizer
-    normalisation: Normalisation
-    augmentation: Augmentation
-    masking: Masking | None
-    reusing: Reusing | None
-    fill: str
-    dtype: str
-    layer_decay: float
-    head_rate: float
+    def __init__(self, settings: TaskSettings, class_names: Sequence[str]) -> None:
+        self.settings, self.options, self.class_names = settings, settings.own, class_names
+        model = settings.model
+        self.model = self.create_network(
+            model.name,
+            drop_path=model.drop_path,
+            remat=model.remat,
+            frozen_stages=model.frozen_stages,
+            **builders.backbone_options(settings),
+            **self.options.of_network(),
+        )
+        stages = len(self.model.backbone.stages())
+        require(
+            model.frozen_stages <= stages,
+            f"model.frozen_stages is {model.frozen_stages}, but the model has {stages} stages",
+        )
+        self.resizer = builders.build_resizer(settings)
+        self.normalisation = Normalisation(settings.data.mean, settings.data.std)
+        self.augmentation = builders.build_augmentation(settings)
+        self.masking = builders.build_masking(settings.mask)
+        self.reusing = builders.build_reusing(model.maskanynet)
+        self.dtype = current_target().dtype(settings.train.dtype)
 
-    @property
-    def input_size(self) -> int:
-        """What the network is made for; a classifier's images are masked first, then resized."""
-        return self.model.backbone.image_size
+    @staticmethod
+    def completed(settings: TaskSettings) -> Values:
+        """The values, by dotted key, that the task decides for itself from its `settings`."""
+        return {}
+
+    @abc.abstractmethod
+    def create_network(self, name: str, **options: Value) -> models.Network:
+        """The network on the backbone of this `name`. `options` are the backbone's and its own."""
 
     @abc.abstractmethod
     def examples_of(self, source: Source) -> Examples:
-        """As evaluation sees them."""
+        """The images of `source`, as evaluation sees them."""
+
+    @property
+    def input_size(self) -> int:
+        """The side that the network is made for. A classifier's images are resized to it last."""
+        return self.model.backbone.image_size
 
     def abstract_variables(self) -> Variables:
         return jax.eval_shape(self._random_variables, jax.random.key(0))
 
     def initial_variables(self, key: jax.Array) -> Variables:
-        if not self.pretrained:
+        source = self.settings.model.pretrained
+        if not source:
             return self._random_variables(key)
         # An export's head is kept only for the classes that it was trained on.
-        card = models.read_card(self.pretrained)
+        card = models.read_card(source)
         new_head = card.run_config is not None and list(card.class_names) != list(self.class_names)
-        return load_tensors(
-            self.model, read_tensors(self.pretrained), self.pretrained, key, new_head
-        )
+        return load_tensors(self.model, read_tensors(source), source, key, new_head)
 
     def fitted_variables(self, variables: Variables, examples: Examples) -> Variables:
-        if self.pretrained or not self.model.backbone.plain().fits_to_images:
+        if self.settings.model.pretrained or not self.model.backbone.plain().fits_to_images:
             return variables
         count = min(examples.count, max(1, _FITTED_PIXELS // self.input_size**2))
         indices = np.linspace(0, examples.count - 1, count, dtype=int).tolist()
@@ -92,37 +101,47 @@ class ImageTask(Task):
         images = jax.ShapeDtypeStruct((1, self.input_size, self.input_size, 3), jnp.float32)
         return dict(self.model.lazy_init(key, images))
 
-    def rate_scales(self, params: Any) -> Any:
-        backbone = self.model.backbone
-        depths = backbone.depths()
-        scales = {
-            name: self.layer_decay ** (len(depths) - place) * (stage >= backbone.frozen_stages)
-            for place, (name, stage) in enumerate(depths.items())
-        }
+    def rate_scales(self, params: Tree) -> Tree:
+        backbone, train = self.model.backbone, self.settings.train
+        depths, by_block = backbone.depths(), {}
+        for place, (name, stage) in enumerate(depths.items()):
+            frozen = stage < backbone.frozen_stages
+            by_block[name] = 0.0 if frozen else train.layer_decay ** (len(depths) - place)
 
-        def scale(path: Any, _: Any) -> float:
+        def scale(path: jax.tree_util.KeyPath, _: jax.Array) -> float:
             names = [entry.key for entry in path]
             if "backbone" not in names:
-                return self.head_rate
-            return next((scales[name] for name in names if name in scales), 1.0)
+                return train.head_rate
+            return next((by_block[name] for name in names if name in by_block), 1.0)
 
         return jax.tree.map_with_path(scale, params)
 
     def masked_inputs(
         self, key: jax.Array, image: jax.Array, valid: jax.Array | None, progress: jax.Array
     ) -> Batch:
-        """One augmented image, masked and normalised, with its reuse image if there is one."""
+        """Masks and normalises one image.
+
+        Args:
+            key: The `mask_key` of `augment`.
+            image: Augmented, as uint8 `[H, W, 3]`.
+            valid: `[H, W]`, False on padding; None if there is none.
+            progress: How far the run is, from 0 to 1.
+
+        Returns:
+            The `image`, its `masked_fraction`, and its `reuse` image under MaskAnyNet. `unmasked`
+            and `valid` are for previews; the compiler drops what the loss does not read.
+        """
         draw_key, fill_key, reuse_key = (jax.random.fold_in(key, part) for part in range(3))
         keep = jnp.ones(image.shape[:2], bool)
         if self.masking:
             keep = self.masking(draw_key, image, valid, progress)
-        keep, more = self._beyond_the_mask(reuse_key, image, keep)
-        return more | {
-            "image": self.normalisation.masked(fill_key, image, keep, self.fill),
+        keep, inputs = self._beyond_the_mask(reuse_key, image, keep)
+        if valid is not None:
+            inputs["valid"] = valid
+        return inputs | {
+            "image": self.normalisation.masked(fill_key, image, keep, self.settings.mask.fill),
             "masked_fraction": 1 - keep.mean(),
-            # For previews; the compiler drops what the loss does not read.
             "unmasked": image,
-            "valid": valid,
         }
 
     def _beyond_the_mask(
@@ -135,12 +154,18 @@ class ImageTask(Task):
         return keep & not_reused, {"reuse": self.normalisation(reused)}
 
     def network_inputs(self, normalised: jax.Array) -> jax.Array:
+        """A batch of `normalised` images, at the network's size and precision."""
         return normalised.astype(self.dtype)
 
+    def apply_to_images(self, variables: Variables, images: jax.Array, **more: Tree) -> Tree:
+        """The network's outputs in evaluation, for uint8 `images` and any `more` arguments."""
+        return self.model.apply(variables, self.network_inputs(self.normalisation(images)), **more)
+
     def apply_to_masked(
-        self, variables: Variables, inputs: Batch, dropout_key: jax.Array, **more: Any
-    ) -> tuple[Any, Variables]:
-        """The network's outputs in training, and its new statistics."""
+        self, variables: Variables, inputs: Batch, dropout_key: jax.Array, **more: Tree
+    ) -> tuple[Tree, Variables]:
+        """The network's outputs in training, and the new `model_state`. It takes the arguments of
+        `loss`, and any `more` for the network."""
         if self.reusing:
             more["reuse"] = self.network_inputs(inputs["reuse"])
         model_state = {name: tree for name, tree in variables.items() if name != "params"}
@@ -155,9 +180,17 @@ class ImageTask(Task):
         return outputs, model_state | dict(changed)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class ResizingTask(ImageTask):
-    """A task whose labels do not depend on where things are, so that any crop will do."""
+    """A task whose labels do not depend on where things are, so that any crop will do.
+
+    It takes the arguments of `ImageTask`.
+    """
+
+    takes: ClassVar[tuple[str, ...]] = ("data.resize", "data.crop_fraction")
+
+    @abc.abstractmethod
+    def example(self, source: Source, index: int, rng: np.random.Generator | None) -> HostArrays:
+        """The `image` at `index` of `source`, from `self.resizer(image, rng)`, and its labels."""
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
         train = self.examples_of(dataset.train)
@@ -165,7 +198,10 @@ class ResizingTask(ImageTask):
         return dataclasses.replace(train, random=random), self.examples_of(dataset.eval)
 
     def examples_of(self, source: Source) -> Examples:
-        return Examples(len(source), functools.partial(self._example, source))
+        return Examples(len(source), functools.partial(self.example, source))
 
-    @abc.abstractmethod
-    def _example(self, source: Source, index: int, rng: np.random.Generator | None) -> Batch: ...
+    def augment(
+        self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
+    ) -> Batch:
+        image, valid = self.augmentation(augment_key, example["image"])
+        return example | self.masked_inputs(mask_key, image, valid, progress)

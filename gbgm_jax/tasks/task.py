@@ -1,56 +1,87 @@
 """The task interface: everything that the trainer knows about what it trains."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import jax
 
 from gbgm_jax.data import Dataset
 from gbgm_jax.data.loader import Examples
-from gbgm_jax.trees import Batch, Variables
+from gbgm_jax.trees import Batch, HostArrays, Tree, Variables
 
 
 class Loss(NamedTuple):
-    """Sums over examples, which the trainer adds over devices.
+    """Sums over a batch's examples, which the trainer adds over devices.
 
-    It divides `total` by the whole `weight`, or by 1 if that is less, and `metrics` by the number
-    of examples.
+    Attributes:
+        total: The loss. It is divided by the whole `weight`, or by 1 if that is less.
+        weight: How many things it was summed over, such as images or labelled pixels.
+        metrics: What to log. Each is divided by the number of examples.
+        model_state: The collections other than `params`, such as BatchNorm's statistics.
     """
 
     total: jax.Array
     weight: jax.Array
-    metrics: dict[str, jax.Array]
-    model_state: Variables  # Collections other than `params`, such as BatchNorm's statistics.
+    metrics: Batch
+    model_state: Variables
+
+
+class Metric(NamedTuple):
+    """The score by which a task's runs are compared.
+
+    Attributes:
+        name: Its key among the task's scores.
+        unit: What a report shows it in. `%` means that the score is a fraction.
+        higher_is_better: False for an error.
+        counts_images: Whether it is a share of the images, and so moves in steps of one image.
+    """
+
+    name: str
+    unit: str = "%"
+    higher_is_better: bool = True
+    counts_images: bool = False
 
 
 class Task(Protocol):
-    @property
-    def main_metric(self) -> str:
-        """The score by which runs are compared. Higher is better."""
+    """The trainer calls these methods, and never asks which task it has."""
+
+    metric: ClassVar[Metric]
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
-        """The training and the evaluation examples, made on the host."""
+        """The training and the evaluation examples of `dataset`, which are made on the host."""
 
     def abstract_variables(self) -> Variables:
         """The variables' shapes and dtypes, without making them."""
 
-    def initial_variables(self, key: jax.Array) -> Variables: ...
+    def initial_variables(self, key: jax.Array) -> Variables:
+        """Pretrained variables, and random ones from `key` for the rest."""
 
     def fitted_variables(self, variables: Variables, examples: Examples) -> Variables:
-        """The initial variables, with any that are computed from the training examples."""
+        """The initial `variables`, with any that are computed from the training `examples`."""
         return variables
 
-    def rate_scales(self, params: Any) -> Any:
-        """A factor on the learning rate for each parameter; 0 freezes it."""
+    def rate_scales(self, params: Tree) -> Tree:
+        """A factor on the learning rate for each of `params`; 0 freezes it."""
 
     def augment(
         self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
     ) -> Batch:
-        """One example's training inputs, on the device. `progress` runs from 0 to 1."""
+        """Makes one example's training inputs, on the device.
 
-    def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss: ...
+        Args:
+            augment_key: For crops, flips and colours. It is the same under every mask.
+            mask_key: For the mask.
+            example: One of the training examples.
+            progress: How far the run is, from 0 to 1.
+
+        Returns:
+            What `loss` needs of this example.
+        """
+
+    def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss:
+        """The loss under `variables` on a batch of `inputs`, with dropout from `dropout_key`."""
 
     def statistics(self, variables: Variables, batch: Batch) -> Batch:
-        """What evaluation needs from each example, on the device."""
+        """What evaluation needs from each example of a `batch`, computed on the device."""
 
-    def summarise(self, statistics: Batch) -> dict[str, float]:
-        """Scores from the statistics of all examples, on the host."""
+    def summarise(self, statistics: HostArrays) -> dict[str, float]:
+        """The scores by name, with the images' `count`, from all examples' `statistics`."""

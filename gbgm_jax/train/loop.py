@@ -5,19 +5,19 @@ import math
 import statistics
 import time
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from gbgm_jax.config import Settings, resolve
+from gbgm_jax.config.settings import refuse_idle
+from gbgm_jax.data import Dataset
 from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.progress import progress_bar, say
-from gbgm_jax.tasks.resolving import resolve_config
-from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.interrupts import deferred_signals
-from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.train.run_folder import Result, RunFolder
 from gbgm_jax.train.step import State
 from gbgm_jax.train.stepper import Metrics
 from gbgm_jax.train.trainer import Trainer
@@ -28,6 +28,8 @@ _HOSTS_AGREE_EVERY = 10  # Steps between asking the other hosts whether they got
 
 
 class DivergedError(InputError):
+    """The loss, the weights or the last scores were not finite at a `step`."""
+
     def __init__(self, step: int) -> None:
         super().__init__(
             f"training diverged by step {step}: the loss or the weights are not finite. "
@@ -35,34 +37,45 @@ class DivergedError(InputError):
         )
 
 
-def train(
-    config: ConfigDict, workdir: str | Path, trainer: Trainer | None = None
-) -> dict[str, Any]:
-    """Trains, or resumes, the run in `workdir`. Returns the content of its `result.json`.
+def train(config: ConfigDict, workdir: str | Path) -> Result:
+    """Trains a model, or resumes its run.
 
-    A `trainer` must have been built from the same config, apart from its seed.
+    Args:
+        config: From `load_config` or `base_config`. A key that you set to no effect is refused.
+        workdir: The run's folder, which is made if need be.
+
+    Returns:
+        What `result.json` holds: the last `step`, its `metrics`, and the count of `parameters`.
     """
-    config = resolve_config(config)
-    dataset = trainer.dataset if trainer else open_for(config.data, config.task)
-    run = RunFolder(workdir)
-    run.check(config, dataset)
+    settings = resolve(config)
+    settings.refuse_idle()
+    dataset = settings.open_dataset()
+    refuse_idle(settings.chosen, settings.data.idle_on(dataset.drawn_split))
+    return finish_run(settings, RunFolder(workdir), dataset)
+
+
+def finish_run(
+    settings: Settings, run: RunFolder, dataset: Dataset, trainer: Trainer | None = None
+) -> Result:
+    """As `train`. A `trainer` must have been built from the same `settings`, but for the seed."""
+    run.check(settings, dataset)
     if result := run.result():
         say(f"{run.path} is already finished")
         return result
-    trainer = trainer or Trainer(config, dataset)
+    trainer = trainer or Trainer(settings, dataset)
     with contextlib.ExitStack() as stack:
         writer = stack.enter_context(Writer(run)) if is_lead_host() else None
         if writer:
-            run.check(config, dataset)  # Another process may have written since the first look.
+            run.check(settings, dataset)  # Another process may have written since the first look.
         saved = run.checkpoints.restore()
-        state = trainer.restored_state(saved) if saved else trainer.initial_state(config.seed)
+        state = trainer.restored_state(saved) if saved else trainer.initial_state(settings.seed)
         start = int(state.step)
         if len(set(from_all_hosts(np.int32(start)).tolist())) > 1:
             raise InputError(f"the hosts see different checkpoints; they must share {run.path}")
         if writer:
-            run.describe(config, dataset, trainer.dtype)
+            run.describe(settings, dataset, trainer.dtype)
             writer.open_logs(start + 1 if saved else 0)
-        loop = _Loop(config, trainer, writer, state)
+        loop = _Loop(settings, trainer, writer, state)
         del saved, state  # The devices have their own copy.
         loop.announce(len(dataset.train), len(dataset.class_names))
         result = loop.finish()
@@ -73,9 +86,9 @@ def train(
 
 class _Loop:
     def __init__(
-        self, config: ConfigDict, trainer: Trainer, writer: Writer | None, state: State
+        self, settings: Settings, trainer: Trainer, writer: Writer | None, state: State
     ) -> None:
-        self.config, self.trainer, self.writer = config, trainer, writer
+        self.settings, self.trainer, self.writer = settings, trainer, writer
         self.step = int(state.step)
         self.parameters = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
         self.state: State = trainer.devices.replicate(state)
@@ -89,26 +102,26 @@ class _Loop:
         if is_lead_host():
             resumed = f", resuming at {self.step:,}" if self.step else ""
             sorted_into = f" in {classes} classes" if classes else ""
-            wrapped = " with MaskAnyNet" if self.config.model.maskanynet.enabled else ""
+            wrapped = " with MaskAnyNet" if self.settings.model.maskanynet.enabled else ""
             say(
-                f"{self.config.model.name}{wrapped} ({self.parameters:,} parameters), mask "
-                f"{self.config.mask.name}, {images:,} images{sorted_into}, "
+                f"{self.settings.model.name}{wrapped} ({self.parameters:,} parameters), mask "
+                f"{self.settings.mask.name}, {images:,} images{sorted_into}, "
                 f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind} "
                 f"in {self.trainer.dtype}, "
                 f"{self.trainer.steps:,} steps{resumed}"
             )
 
-    def finish(self) -> dict[str, Any]:
-        if self.step == 0 and self.config.model.pretrained:
+    def finish(self) -> Result:
+        if self.step == 0 and self.settings.model.pretrained:
             self.write(self.evaluate())
         self.run_steps()
         scores = self.scores or self.trainer.evaluate(self.state)
         return {"step": self.step, "metrics": scores, "parameters": self.parameters}
 
     def run_steps(self) -> None:
-        trainer, size = self.trainer, self.config.train.batch_size
+        trainer, size = self.trainer, self.settings.train.batch_size
         steps = range(self.step, trainer.steps)
-        calls = trainer.stepper.calls(self.config.seed, steps, lambda done: any(self.due(done)))
+        calls = trainer.stepper.calls(self.settings.seed, steps, lambda done: any(self.due(done)))
         self.bar = progress_bar(
             "training",
             total=trainer.steps * size,
@@ -153,6 +166,7 @@ class _Loop:
             raise DivergedError(self.step)
 
     def agreed_signal(self, signals: list[int], just_taken: int) -> int:
+        """The signal on which all hosts stop, or 0."""
         asking = self.step % _HOSTS_AGREE_EVERY < just_taken or self.step == self.trainer.steps
         if jax.process_count() > 1 and not asking:
             return 0
@@ -160,9 +174,10 @@ class _Loop:
 
     def due(self, done: int) -> tuple[bool, bool, bool]:
         """Whether to log, to evaluate and to save once `done` steps are taken."""
-        train, last = self.config.train, done == self.trainer.steps
+        train, last = self.settings.train, done == self.trainer.steps
         period = train.eval_every_epochs * self.trainer.steps_per_epoch
-        scoring = last or (period > 0 and done // period > (done - 1) // period)
+        period_ended = period > 0 and done // period > (done - 1) // period
+        scoring = last or period_ended
         logging = scoring or done % train.log_every == 0
         return logging, scoring, last or done % train.checkpoint_every == 0
 
@@ -180,7 +195,7 @@ class _Loop:
         return row | {
             "epoch": self.step / self.trainer.steps_per_epoch,
             "learning_rate": float(self.trainer.schedule(self.step - 1)),
-            "images_per_second": self.config.train.batch_size / float(np.mean(durations)),
+            "images_per_second": self.settings.train.batch_size / float(np.mean(durations)),
             "step_seconds": statistics.median_low(durations),  # Free of compiling, unlike the mean.
         }
 
@@ -196,7 +211,7 @@ class _Loop:
         if not self.writer:
             return
         self.writer.log(self.step, row)
-        main = f"eval/{self.trainer.task.main_metric}"
+        main = f"eval/{self.trainer.task.metric.name}"
         if main in row:
             self.shown_score = f", {main} {row[main]:.4f}"
         if "train/loss" in row:

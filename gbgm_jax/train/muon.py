@@ -1,18 +1,18 @@
 """Muon for a backbone's kernels, with SGD for everything else."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
 from optax.contrib import MuonDimensionNumbers
+
+from gbgm_jax.train.options import MuonOptions
+from gbgm_jax.trees import Tree
 
 _MOST_AXES = 4  # Of one kernel. Scanned blocks stack theirs on one more.
 
 
 def muon(
-    options: ConfigDict, sgd: optax.GradientTransformation, weight_decay: float
+    options: MuonOptions, sgd: optax.GradientTransformation, weight_decay: float
 ) -> optax.GradientTransformation:
     """Directions, which the learning rate has yet to scale.
 
@@ -59,8 +59,8 @@ def _as_matrices(kernel: jax.Array) -> MuonDimensionNumbers:
     return MuonDimensionNumbers(tuple(range(-min(kernel.ndim, _MOST_AXES), -1)), -1)
 
 
-def _groups(params: Any) -> Any:
-    def group(path: Any, _: jax.Array) -> str:
+def _groups(params: Tree) -> Tree:
+    def group(path: jax.tree_util.KeyPath, _: jax.Array) -> str:
         names = [entry.key for entry in path]
         if "backbone" not in names:
             return "head"

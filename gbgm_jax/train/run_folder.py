@@ -11,8 +11,8 @@ import jax
 from ml_collections import ConfigDict
 
 import gbgm_jax
-from gbgm_jax import masks
-from gbgm_jax.config import flatten, from_dict
+from gbgm_jax.config import Settings, from_dict, read
+from gbgm_jax.config.settings import nested
 from gbgm_jax.data import Dataset
 from gbgm_jax.errors import require
 from gbgm_jax.files import (
@@ -32,22 +32,20 @@ FORMAT_VERSION = 1
 _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "split.csv"
 _CHECKPOINTS = "checkpoints"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
-# These may change on a resume. The data may move, too: their fingerprint is compared instead.
-_INCIDENTAL = {
-    *("data.source", "data.tfds_dir", "data.workers", "data.resident_mb", "model.remat"),
-    *("train.devices", "train.checkpoint_every", "train.log_every", "train.eval_every_epochs"),
-    *("data.class_list", "reconstruction.lpips", "reconstruction.lpips_trunk"),
-    *("detection.min_score", "train.steps_per_call"),
-}
+
+Result = dict[str, Any]  # As JSON has it.
 
 
 class RunFolder:
+    """The folder at `path`, which need not exist yet."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = local_path(path)
         self.checkpoints = Checkpoints(self.path / _CHECKPOINTS)
 
     @staticmethod
     def is_one(path: str | Path) -> bool:
+        """Whether `path` holds a run."""
         return Path(path, _RECORD).is_file()
 
     def record(self) -> dict[str, Any]:
@@ -56,13 +54,16 @@ class RunFolder:
         return read_record(self.path / _RECORD, FORMAT_VERSION)
 
     def config(self) -> ConfigDict:
+        """The complete config with which the run was last started."""
         self.record()
         return from_dict(read_json(self.path / _CONFIG))
 
-    def result(self) -> dict[str, Any] | None:
+    def result(self) -> Result | None:
+        """What `train` returned; None unless the run is finished."""
         return read_json(self.path / _RESULT) if (self.path / _RESULT).exists() else None
 
-    def write_result(self, result: dict[str, Any]) -> None:
+    def write_result(self, result: Result) -> None:
+        """Stores `result`, which marks the run as finished."""
         write_json(self.path / _RESULT, result)
 
     def held_out(self) -> list[str]:
@@ -71,7 +72,7 @@ class RunFolder:
             return []
         return [path for path, split in read_csv(self.path / _SPLIT) if split == "val"]
 
-    def check(self, config: ConfigDict, dataset: Dataset) -> None:
+    def check(self, settings: Settings, dataset: Dataset) -> None:
         """Refuses a folder that holds another program's files, or another run's progress."""
         if not self.is_one(self.path):
             refuse_existing(self.path, (_CONFIG, _RESULT, _SPLIT, METRICS, _CHECKPOINTS))
@@ -79,7 +80,7 @@ class RunFolder:
         record = self.record()
         if not self.checkpoints.steps() and not self.result():
             return
-        before, now = _settings(self.config()), _settings(config)
+        before, now = read(self.config()).deciding(), settings.deciding()
         if "auto" in (before["train.dtype"], now["train.dtype"]):  # Each machine chooses.
             del now["train.dtype"]
         changes = [
@@ -88,17 +89,19 @@ class RunFolder:
             if key in before and before[key] != now[key]
         ]
         if not changes and record["data_fingerprint"] != dataset.fingerprint:
-            changes = [f"the files or labels of data.source ({config.data.source}) have changed"]
+            changes = [f"the files or labels of data.source ({settings.data.source}) have changed"]
         require(
             not changes,
             f"{self.path} holds a different run ({'; '.join(changes)}); use another --workdir",
         )
 
     def locked(self) -> AbstractContextManager[Callable[[], None]]:
+        """A context that holds the folder's lock. It gives a check that the lock is still held."""
         self.path.mkdir(parents=True, exist_ok=True)
         return locked(self.path / ".lock", busy=f"another process is training in {self.path}")
 
-    def describe(self, config: ConfigDict, dataset: Dataset, dtype: str) -> None:
+    def describe(self, settings: Settings, dataset: Dataset, dtype: str) -> None:
+        """Writes the record, the config and any drawn split. `dtype` is the precision in use."""
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         record = {
             "format_version": FORMAT_VERSION,
@@ -112,18 +115,10 @@ class RunFolder:
             "class_names": list(dataset.class_names),
         }
         write_json(self.path / _RECORD, record)
-        write_json(self.path / _CONFIG, config.to_dict())
+        write_json(self.path / _CONFIG, nested(settings.values))
         if not dataset.drawn_split:
             (self.path / _SPLIT).unlink(missing_ok=True)
             return
         splits = (("train", dataset.train), ("val", dataset.eval))
         rows = ((source.name(i), split) for split, source in splits for i in range(len(source)))
         write_csv(self.path / _SPLIT, ("path", "split"), rows)
-
-
-def _settings(config: ConfigDict) -> dict[str, Any]:
-    """The keys that decide what a run computes."""
-    unused = tuple(f"mask.{name}." for name in masks.MASKS if name != config.mask.name)
-    unused += ("study.",)
-    flat = flatten(config.to_dict())
-    return {k: v for k, v in flat.items() if k not in _INCIDENTAL and not k.startswith(unused)}

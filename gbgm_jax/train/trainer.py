@@ -1,15 +1,14 @@
 """Everything that a config builds for training, short of the loop itself."""
 
 import math
-from typing import Any
 
 import jax
-from ml_collections import ConfigDict
 
+from gbgm_jax.config import Settings
 from gbgm_jax.data import Dataset
 from gbgm_jax.errors import require
+from gbgm_jax.options import Values
 from gbgm_jax.streams import Stream
-from gbgm_jax.tasks import build_task
 from gbgm_jax.train.checkpoints import from_dicts
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
@@ -17,6 +16,7 @@ from gbgm_jax.train.feed import Feed
 from gbgm_jax.train.optimizers import build_optimizer, build_schedule
 from gbgm_jax.train.step import State, Step
 from gbgm_jax.train.stepper import Stepper
+from gbgm_jax.trees import Tree
 
 # Up to these sizes, an accelerator is done with a step about as soon as Python has started it.
 _SMALL_BATCH_BYTES, _SMALL_MODEL_VALUES = 4 << 20, 30_000_000
@@ -27,13 +27,18 @@ class Trainer:
     """Building one compiles nothing, and reads only the first example of each split.
 
     It does not depend on the seed, so runs that differ only in that can share what it compiles.
-    Without `devices`, it takes this host's first `train.devices`.
+
+    Args:
+        settings: From `config.resolve`.
+        dataset: By default, the one that `settings` name.
+        devices: By default, this host's first `train.devices`.
     """
 
     def __init__(
-        self, config: ConfigDict, dataset: Dataset, devices: Devices | None = None
+        self, settings: Settings, dataset: Dataset | None = None, devices: Devices | None = None
     ) -> None:
-        train, self.dataset = config.train, dataset
+        train, data = settings.train, settings.data
+        self.dataset = dataset = dataset or settings.open_dataset()
         self.devices = devices or Devices.first(train.devices)
         parts = self.devices.total * train.accumulate
         require(
@@ -43,7 +48,7 @@ class Trainer:
         )
         self.dtype = self.devices.target.dtype(train.dtype)
         with self.devices.target.chosen():
-            self.task = build_task(config, dataset.class_names)
+            self.task = settings.task_class(settings, dataset.class_names)
         self.train_examples, eval_examples = self.task.examples(dataset)
         self.steps_per_epoch = self.train_examples.count / train.batch_size
         self.steps = train.steps or math.ceil(round(train.epochs * self.steps_per_epoch, 6))
@@ -57,8 +62,7 @@ class Trainer:
             train.ema_decay,
             train.sync_batch_norm,
         )
-        self.parallel_step = self.devices.map(self.step, donate_first=True)
-        loading = {"workers": config.data.workers, "resident_bytes": config.data.resident_mb << 20}
+        loading: Values = {"workers": data.workers, "resident_bytes": data.resident_mb << 20}
         self.feed = Feed(self.train_examples, self.devices, train.batch_size, **loading)
         most = train.steps_per_call or self._steps_per_call()
         self.stepper = Stepper(self.step, self.feed, self.devices, most)
@@ -78,21 +82,26 @@ class Trainer:
         return _STEPS_PER_CALL if values <= _SMALL_MODEL_VALUES else 1
 
     def initial_state(self, seed: int) -> State:
+        """The state at step 0 under this `seed`, on the host."""
         variables = self.task.initial_variables(Stream.WEIGHTS.key(seed))
         variables = self.task.fitted_variables(variables, self.train_examples)
         return self.step.initial_state(seed, variables)
 
     def abstract_state(self) -> State:
+        """The state's shapes and dtypes, without making it."""
         return jax.eval_shape(
             lambda v: self.step.initial_state(0, v), self.task.abstract_variables()
         )
 
-    def restored_state(self, saved: dict[str, Any]) -> State:
+    def restored_state(self, saved: dict[str, Tree]) -> State:
+        """The state that a checkpoint's `saved` dicts hold."""
         return from_dicts(self.abstract_state(), saved)
 
     def release_data(self) -> None:
+        """Frees any data set that stays on the devices."""
         self.feed.release()
         self.evaluator.feed.release()
 
     def evaluate(self, replicated: State) -> dict[str, float]:
+        """The task's scores for a state that is `replicated` on the devices."""
         return self.task.summarise(self.evaluator(replicated.scored))

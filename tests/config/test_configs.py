@@ -1,6 +1,8 @@
 import jax
 import numpy as np
 import pytest
+from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.tasks.splits import open_for
 
 from gbgm_jax.config import flatten, from_dict, load_config
 from gbgm_jax.config.loading import bundled_configs
@@ -9,8 +11,6 @@ from gbgm_jax.errors import InputError
 from gbgm_jax.models import MaskAnyNet
 from gbgm_jax.study.methods import method_configs
 from gbgm_jax.tasks.builders import build_network
-from gbgm_jax.tasks.resolving import resolve_config
-from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.train.trainer import Trainer
 
 

@@ -3,12 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from gbgm_jax.tasks.splits import open_for
 from PIL import Image
 
 from gbgm_jax.data.layouts.boxes import Kind, Objects
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.detection.mosaic import Framing
-from gbgm_jax.tasks.splits import open_for
 from tests.helpers import small_config, write_coco
 
 SIZE, NAMES = (80, 40), ["cat", "dog"]

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from gbgm_jax.tasks.splits import open_for
 from PIL import Image
 
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.segmentation.canvas import Canvas
-from gbgm_jax.tasks.splits import open_for
 from tests.helpers import noise, small_config
 
 

@@ -4,6 +4,7 @@ import sys
 import lmdb
 import numpy as np
 import pytest
+from gbgm_jax.tasks.splits import open_for
 from PIL import Image
 from scipy import fft, ndimage
 
@@ -11,7 +12,6 @@ from gbgm_jax.data.decode import jpeg
 from gbgm_jax.data.layouts.pages import guess_text
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError
-from gbgm_jax.tasks.splits import open_for
 from gbgm_jax.tasks.tampering.crops import random_crop, tiles
 from tests.helpers import noise, small_config
 

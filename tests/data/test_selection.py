@@ -1,9 +1,9 @@
 import pytest
+from gbgm_jax.tasks.splits import open_for
 
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.evaluation import open_evaluation
 from gbgm_jax.errors import InputError
-from gbgm_jax.tasks.splits import open_for
 from tests.helpers import small_config, write_classes
 
 

@@ -1,105 +1,55 @@
-"""What `eval` writes: the scores, and each task's figures by class and by image."""
+"""What `eval` writes for a classifier: every prediction, and figures by class."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from gbgm_jax.data import Source
-from gbgm_jax.files import write_csv, write_json
-from gbgm_jax.pictures.figures import save_figure
-from gbgm_jax.tasks.detection.scores import class_scores
-from gbgm_jax.tasks.segmentation.task import class_totals
-from gbgm_jax.tasks.tampering.scores import GROUP, by_page
-from gbgm_jax.trees import Batch
+from gbgm_jax.files import write_csv
+from gbgm_jax.pictures.figures import new_figure, save_figure
+from gbgm_jax.tasks.commands import write_columns
+from gbgm_jax.trees import HostArrays
 
-REPORT_FILES = (
-    "metrics.json",
-    "per_class.csv",
-    "per_image.csv",
-    "predictions.csv",
-    "confusion.csv",
-    "confusion.png",
-)
+FILES = ("per_class.csv", "predictions.csv", "confusion.csv", "confusion.png")
 _MOST_NAMED, _MOST_NUMBERED, _MOST_IN_MATRIX = 60, 20, 2000  # Classes.
 
 
 def write_report(
-    folder: Path,
-    task: str,
-    summary: dict[str, Any],
-    statistics: Batch,
-    source: Source,
-    class_names: Sequence[str],
+    folder: Path, statistics: HostArrays, source: Source, class_names: Sequence[str]
 ) -> None:
-    write_json(folder / "metrics.json", summary)
-    if task == "classification":
-        _classifier_report(folder, statistics, source, class_names)
-    elif task == "segmentation":
-        correct, true, iou = class_totals(statistics)
-        columns = {"class": class_names, "pixels": true, "correct": correct, "iou": iou}
-        _write_columns(folder / "per_class.csv", columns)
-    elif task == "detection":
-        columns = {"class": class_names, **class_scores(statistics, len(class_names))}
-        _write_columns(folder / "per_class.csv", columns)
-    else:
-        columns = by_page(statistics) if task == "tampering" else statistics
-        columns = {key: column for key, column in columns.items() if not key.startswith(GROUP)}
-        paths = [source.name(index) for index in range(len(source))]
-        _write_columns(folder / "per_image.csv", {"path": paths} | columns)
-
-
-def _write_columns(path: Path, columns: Mapping[str, Any]) -> None:
-    def cell(value: Any) -> Any:
-        if not isinstance(value, np.floating):
-            return value
-        return "" if np.isnan(value) else f"{value:.6f}"
-
-    rows = (list(map(cell, row)) for row in zip(*columns.values(), strict=True))
-    write_csv(path, list(columns), rows)
-
-
-def _classifier_report(
-    folder: Path, statistics: Batch, source: Source, class_names: Sequence[str]
-) -> None:
-    labels, predicted = statistics["label"], statistics["top_classes"][:, 0]
-    rows = zip(labels, predicted, statistics["probability"], strict=True)
-    write_csv(
-        folder / "predictions.csv",
-        ("path", "label", "predicted", "probability"),
-        (
-            (source.name(index), class_names[label], class_names[guess], f"{probability:.6f}")
-            for index, (label, guess, probability) in enumerate(rows)
-        ),
+    """Writes `FILES` into `folder`, from the `statistics` of every image of `source`."""
+    labels, predicted, size = statistics["label"], statistics["top_classes"][:, 0], len(class_names)
+    by_image = {
+        "path": [source.name(index) for index in range(len(source))],
+        "label": [class_names[number] for number in labels],
+        "predicted": [class_names[number] for number in predicted],
+    }
+    write_columns(
+        folder / "predictions.csv", {**by_image, "probability": statistics["probability"]}
     )
-    header = ("class", "count", "correct", "accuracy", "precision")
-    write_csv(folder / "per_class.csv", header, _class_rows(labels, predicted, class_names))
-    size = len(class_names)
+
+    counts, guesses = np.bincount(labels, minlength=size), np.bincount(predicted, minlength=size)
+    correct = np.bincount(labels[labels == predicted], minlength=size)
+    by_class = {
+        "count": counts,
+        "correct": correct,
+        "accuracy": correct / np.where(counts, counts, np.nan),
+        "precision": correct / np.where(guesses, guesses, np.nan),
+    }
+    write_columns(folder / "per_class.csv", {"class": class_names, **by_class})
+
     if size <= _MOST_IN_MATRIX:
         matrix = np.bincount(labels * size + predicted, minlength=size**2).reshape(size, size)
-        lines = ((name, *counts) for name, counts in zip(class_names, matrix.tolist(), strict=True))
+        lines = ((name, *row) for name, row in zip(class_names, matrix.tolist(), strict=True))
         write_csv(folder / "confusion.csv", ("true \\ predicted", *class_names), lines)
-        save_figure(_confusion_figure(matrix, class_names), folder / "confusion.png")
+        _draw_confusion(folder / "confusion.png", matrix, class_names)
 
 
-def _class_rows(
-    labels: np.ndarray, predicted: np.ndarray, class_names: Sequence[str]
-) -> Iterator[tuple[object, ...]]:
-    counts, guesses, hits = (
-        np.bincount(values, minlength=len(class_names))
-        for values in (labels, predicted, labels[labels == predicted])
-    )
-    for name, count, guessed, correct in zip(class_names, counts, guesses, hits, strict=True):
-        shares = (f"{correct / total:.6f}" if total else "" for total in (count, guessed))
-        yield name, count, correct, *shares
-
-
-def _confusion_figure(matrix: np.ndarray, class_names: Sequence[str]) -> Figure:
+def _draw_confusion(path: Path, matrix: np.ndarray, class_names: Sequence[str]) -> None:
     size = len(matrix)
     inches = float(np.clip(3 + 0.25 * size, 5, 12))
-    figure = Figure((inches + 1, inches), dpi=130, layout="constrained")
+    figure = new_figure((inches + 1, inches), dpi=130, layout="constrained")
     axis = figure.subplots()
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
     figure.colorbar(
@@ -118,4 +68,4 @@ def _confusion_figure(matrix: np.ndarray, class_names: Sequence[str]) -> Figure:
             axis.text(
                 col, row, str(matrix[row, col]), ha="center", va="center", size=7, color=colour
             )
-    return figure
+    save_figure(figure, path)

@@ -1,18 +1,18 @@
 """A detector's boxes, as pictures and as a COCO file."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gbgm_jax.data import Source
+from gbgm_jax.data.loader import unstack
 from gbgm_jax.files import claim_folder, write_json
-from gbgm_jax.pictures.images import PALETTE, output_stems, save_image
+from gbgm_jax.pictures.images import output_stems, palette, save_image
 from gbgm_jax.tasks.detection.scores import coco_box
-from gbgm_jax.trees import Batch
+from gbgm_jax.trees import HostArrays
 
 _FILE, _PICTURES = "detections.json", "pictures"
 _LEAST_SIDE = 320  # Smaller images are enlarged, so that the captions can be read.
@@ -21,12 +21,13 @@ _LEAST_SIDE = 320  # Smaller images are enlarged, so that the captions can be re
 def with_boxes(
     image: Image.Image, boxes: np.ndarray, classes: np.ndarray, captions: Sequence[str]
 ) -> Image.Image:
+    """A copy of `image` with its `[K, 4]` `boxes`, in their `classes`' colours."""
     zoom = -(-_LEAST_SIDE // max(image.size))
     picture = image.resize((zoom * image.width, zoom * image.height), Image.Resampling.NEAREST)
     line = max(2, max(picture.size) // 320)
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(7 * line)
-    for box, number, caption in list(zip(zoom * boxes, classes, captions, strict=True))[::-1]:
-        colour = tuple(PALETTE[number % 255].tolist())
+    for box, number, caption in zip(zoom * boxes[::-1], classes[::-1], captions[::-1], strict=True):
+        colour = tuple(palette()[number % 255].tolist())
         draw.rectangle(box.tolist(), outline=colour, width=line)
         corner = (box[0] + line, max(box[1] - 9 * line, 0))  # Above the box, if there is room.
         pale = tuple((channel + 255) // 2 for channel in colour)
@@ -35,18 +36,29 @@ def with_boxes(
     return picture
 
 
+def with_true_boxes(inputs: HostArrays, class_names: Sequence[str]) -> np.ndarray:
+    """The images of a batch of training `inputs`, each with its boxes."""
+    pictures = []
+    for row in unstack({key: inputs[key] for key in ("unmasked", "boxes", "classes")}):
+        present = row["classes"] >= 0
+        boxes, classes = row["boxes"][present], row["classes"][present]
+        captions = [class_names[number] for number in classes]
+        pictures.append(with_boxes(Image.fromarray(row["unmasked"]), boxes, classes, captions))
+    return np.array(pictures)
+
+
 def write_detections(
     folder: Path,
     class_names: Sequence[str],
     source: Source,
-    statistics: Iterable[Batch],
+    statistics: Iterable[HostArrays],
     min_score: float,
 ) -> list[tuple[object, ...]]:
     """Draws each image, writes the COCO file, and returns a row for each box."""
     claim_folder(folder, "predict", (_FILE, _PICTURES))
     paths = [source.name(index) for index in range(len(source))]
-    images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
+    images: list[Mapping[str, object]] = []
+    annotations: list[Mapping[str, object]] = []
     lines: list[tuple[object, ...]] = []
     for index, (stem, row) in enumerate(zip(output_stems(paths), statistics, strict=False)):
         image, sure = source.read(index)[0], row["scores"] > min_score

@@ -1,96 +1,84 @@
-"""Detection as a task: its examples, its loss, and boxes in each image's own coordinates."""
+"""Detection as a task: its loss, and boxes in each image's own coordinates."""
 
-import dataclasses
-import functools
 from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
+from gbgm_jax import models
 from gbgm_jax.augment.geometry import move_boxes
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.layouts.boxes import Kind, Objects, box_counts
+from gbgm_jax.data.datasets import Splits, is_tfds, tfds_layouts
+from gbgm_jax.data.layouts.box_folders import list_box_folders
+from gbgm_jax.data.layouts.boxes import Objects
 from gbgm_jax.data.loader import Examples
-from gbgm_jax.models.heads.detectors import Detector, RTDetr
+from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.scenes import open_scenes
+from gbgm_jax.data.sources import SAMPLE_CLASSES, FileSource
+from gbgm_jax.models.heads.detectors import RTDetr
 from gbgm_jax.models.heads.detectors.boxes import area, suppress, to_centres
 from gbgm_jax.models.layers.basic import most_over_devices
+from gbgm_jax.options import Value, Values
 from gbgm_jax.progress import say
-from gbgm_jax.tasks.detection import detr_loss, scores
-from gbgm_jax.tasks.detection.mosaic import LEAST_VISIBLE, TILES, Framing
+from gbgm_jax.tasks.commands import Prediction, write_columns
+from gbgm_jax.tasks.detection import detr_loss, predictions, scores
+from gbgm_jax.tasks.detection.examples import BoxExamples
+from gbgm_jax.tasks.detection.mosaic import LEAST_VISIBLE, Framing
+from gbgm_jax.tasks.detection.options import DetectionOptions
 from gbgm_jax.tasks.detection.yolo_loss import yolo_loss
-from gbgm_jax.tasks.image_task import ImageTask, shared_parts
-from gbgm_jax.tasks.task import Loss
-from gbgm_jax.trees import Batch, Variables
+from gbgm_jax.tasks.image_task import ImageTask
+from gbgm_jax.tasks.task import Loss, Metric
+from gbgm_jax.trees import Batch, HostArrays, Variables
 
 _CANDIDATES = 10  # For each box that suppression may keep.
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Detection(ImageTask):
-    model: Detector
-    framing: Framing
-    mosaic: float
-    max_boxes: int
-    denoising: int
-    nms_iou: float
-    max_detections: int
-    main_metric: str = "map50"
+    """Boxes with classes."""
 
-    @classmethod
-    def build(cls, config: ConfigDict, class_names: Sequence[str]) -> "Detection":
-        parts = shared_parts(config, class_names)
+    model: models.Detector
+    options: DetectionOptions
+    options_class = DetectionOptions
+    metric = Metric("map50")
+    takes = ("data.resize",)
+    crops = ("pad", "scaled", "none")
+    for_hub_weights: ClassVar[Values] = {"train.batch_size": 8}
+    report_files = ("per_class.csv",)
+    predict_flags = ("out",)
+
+    @staticmethod
+    def list_splits(options: DataOptions, class_names: Sequence[str]) -> Splits:
+        if options.source == "sample":
+            return open_scenes(boxes=True), SAMPLE_CLASSES
+        if is_tfds(options.source):
+            return tfds_layouts().list_tfds_boxes(options, class_names)
+        return list_box_folders(options.source, class_names)
+
+    @staticmethod
+    def classes_in(label: Objects) -> list[int]:
+        return np.unique(label.classes).tolist()
+
+    def create_network(self, name: str, **options: Value) -> models.Detector:
+        return models.create_detector(name, len(self.class_names), **options)
+
+    @property
+    def _boxes(self) -> BoxExamples:
+        data, scale = self.settings.data, self.settings.augment.scale_for("scaled")
+        squash = data.resize == "squash"
         framing = Framing(
-            config.data.image_size,
-            parts["augmentation"].fill,
-            config.data.resize == "squash",
-            config.data.interpolation,
-            config.augment.scale if config.augment.crop == "scaled" else None,
+            data.image_size, self.augmentation.fill, squash, data.interpolation, scale
         )
-        keys = ("mosaic", "max_boxes", "denoising", "nms_iou", "max_detections")
-        return cls(**parts, framing=framing, **{key: config.detection[key] for key in keys})
+        return BoxExamples(framing, self.options)
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
-        counts = box_counts(dataset.train)
-        if (over := np.maximum(counts - self.max_boxes, 0)).any():
-            say(
-                f"{np.count_nonzero(over):,} training images have {over.sum():,} boxes past "
-                f"detection.max_boxes; set it to {counts.max()} to train on them all"
-            )
-        make = functools.partial(self._training_example, dataset.train)
-        random = bool(self.mosaic or self.framing.scale)
-        return Examples(len(dataset.train), make, random), self.examples_of(dataset.eval)
-
-    def _training_example(
-        self, source: Source, index: int, rng: np.random.Generator | None
-    ) -> Batch:
-        scenes = [source.read(index)]
-        if rng is not None and rng.random() < self.mosaic:
-            scenes += map(source.read, rng.integers(len(source), size=TILES - 1).tolist())
-        image, windows, objects = self.framing(scenes, rng)
-        wanted = np.flatnonzero(objects.kinds != Kind.CROWD)
-        kept = (wanted if rng is None else rng.permutation(wanted))[: self.max_boxes]
-        padded = scores.padded_truth(objects.at(kept), self.max_boxes)
-        return {
-            "image": image,
-            "windows": windows,
-            "boxes": padded["true_boxes"],
-            "classes": padded["true_classes"],
-            "dropped_boxes": np.float32(len(wanted) - len(kept)),
-        }
+        scores.coco_library()  # Its absence must show before training, not after it.
+        return self._boxes.for_training(dataset.train), self.examples_of(dataset.eval)
 
     def examples_of(self, source: Source) -> Examples:
-        most = int(box_counts(source).max())
-
-        def make(index: int, rng: np.random.Generator | None) -> Batch:
-            image, objects = source.read(index)
-            pixels, windows, _ = self.framing([(image, Objects.none())])
-            sides = {"shown": np.tile(windows[0, 2:], 2), "size": np.tile(image.size, 2)}
-            truth = scores.padded_truth(objects if most else Objects.none(), max(most, 1))
-            return {"image": pixels, **{k: a.astype(np.float32) for k, a in sides.items()}, **truth}
-
-        return Examples(len(source), make)
+        return self._boxes.for_scoring(source)
 
     def augment(
         self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
@@ -111,9 +99,11 @@ class Detection(ImageTask):
             "classes": jnp.where(kept, example["classes"], -1)[order],
             "dropped_boxes": example["dropped_boxes"],
         }
-        if isinstance(self.model, RTDetr) and self.denoising:
-            slots, key = 2 * max(self.denoising, self.max_boxes), jax.random.fold_in(augment_key, 7)
-            inputs["noise"] = detr_loss.draw_noise(key, slots, self.model.num_classes)
+        if isinstance(self.model, RTDetr) and self.options.denoising:
+            slots = 2 * max(self.options.denoising, self.options.max_boxes)
+            key = jax.random.fold_in(augment_key, 7)
+            noise = detr_loss.draw_noise(key, slots, self.model.num_classes)
+            inputs |= {"noise_classes": noise["classes"], "noise_shifts": noise["shifts"]}
         return inputs
 
     def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss:
@@ -135,10 +125,12 @@ class Detection(ImageTask):
         self, variables: Variables, inputs: Batch, dropout_key: jax.Array
     ) -> tuple[jax.Array, jax.Array, Variables]:
         truth = to_centres(inputs["boxes"]) / inputs["image"].shape[1], inputs["classes"]
-        counts, plan, hints = (inputs["classes"] >= 0).sum(1), None, None
-        if noise := inputs.get("noise"):
+        counts = (inputs["classes"] >= 0).sum(1)
+        plan = hints = None
+        if self.options.denoising:
+            noise = {"classes": inputs["noise_classes"], "shifts": inputs["noise_shifts"]}
             slots, fullest = noise["classes"].shape[1], most_over_devices(counts.max())
-            plan = detr_loss.Denoising.plan(slots, self.denoising, fullest)
+            plan = detr_loss.Denoising.plan(slots, self.options.denoising, fullest)
             hints = plan.hints(noise, *truth, none=self.model.num_classes)
         outputs, model_state = self.apply_to_masked(variables, inputs, dropout_key, hints=hints)
         total = detr_loss.matched_loss(outputs, *truth)
@@ -146,8 +138,7 @@ class Detection(ImageTask):
         return total, counts.sum(dtype=jnp.float32), model_state
 
     def statistics(self, variables: Variables, batch: Batch) -> Batch:
-        images = self.network_inputs(self.normalisation(batch["image"]))
-        outputs: Batch = self.model.apply(variables, images)  # type: ignore[assignment]
+        outputs = self.apply_to_images(variables, batch["image"])
         boxes = jnp.clip(outputs["boxes"] / batch["shown"][:, None], 0, 1) * batch["size"][:, None]
         finite = jnp.isfinite(outputs["logits"].sum((1, 2)) + outputs["boxes"].sum((1, 2)))
         truth = {key: value for key, value in batch.items() if key.startswith("true_")}
@@ -155,20 +146,36 @@ class Detection(ImageTask):
 
     def _best(self, logits: jax.Array, boxes: jax.Array) -> Batch:
         """One image's detections, best first. RT-DETR's queries do not repeat one another."""
-        suppressing = not isinstance(self.model, RTDetr)
+        suppressing, most = not isinstance(self.model, RTDetr), self.options.max_detections
         chances = jnp.where(area(boxes)[:, None] > 0, jax.nn.sigmoid(logits), 0).ravel()
-        count = min(self.max_detections * (_CANDIDATES if suppressing else 1), len(chances))
+        count = min(most * (_CANDIDATES if suppressing else 1), len(chances))
         chances, places = jax.lax.top_k(chances, count)
         cells, classes = jnp.divmod(places, logits.shape[1])
         boxes = boxes[cells]
         if suppressing:
-            kept, chances = suppress(boxes, chances, classes, self.nms_iou, self.max_detections)
+            kept, chances = suppress(boxes, chances, classes, self.options.nms_iou, most)
             boxes, classes = boxes[kept], classes[kept]
         return {"boxes": boxes, "scores": chances, "classes": classes}
 
-    def summarise(self, statistics: Batch) -> dict[str, float]:
+    def summarise(self, statistics: HostArrays) -> dict[str, float]:
         count = {"count": len(statistics["scores"])}
         if not statistics["finite"].all():
             return dict.fromkeys(scores.SCORES, np.nan) | count
         by_class = scores.class_scores(statistics, self.model.num_classes)
         return {key: float(np.nanmean(by_class[key])) for key in scores.SCORES} | count
+
+    def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
+        columns = scores.class_scores(statistics, self.model.num_classes)
+        write_columns(folder / "per_class.csv", {"class": self.class_names, **columns})
+
+    def predict(self, job: Prediction) -> None:
+        source = job.readable(FileSource.unlabelled(job.paths))
+        folder = job.out or job.folder / "predictions"
+        rows = job.statistics(self.examples_of(source))
+        least = self.options.min_score
+        boxes = predictions.write_detections(folder, self.class_names, source, rows, least)
+        job.print_table(("path", "label", "score", "left", "top", "width", "height"), boxes)
+        say(f"wrote the pictures and a COCO file to {folder}")
+
+    def preview_rows(self, inputs: HostArrays, seen: HostArrays) -> HostArrays:
+        return {"boxes": predictions.with_true_boxes(inputs, self.class_names)} | seen

@@ -1,109 +1,103 @@
-"""Masked image reconstruction with an MAE (GBGM, section IV-B)."""
+"""Reconstruction as a task."""
 
+import copy
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Self
 
-import dm_pix
 import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
-from ml_collections import ConfigDict
 
 from gbgm_jax import masks, models
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.loader import Examples
+from gbgm_jax.data.datasets import Splits
+from gbgm_jax.data.loader import Examples, stack
+from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.sources import FileSource
 from gbgm_jax.errors import require
 from gbgm_jax.masks.patches import visible_count
+from gbgm_jax.options import Value, Values
+from gbgm_jax.pictures.figures import check_destination
 from gbgm_jax.streams import Stream
-from gbgm_jax.tasks.image_task import ResizingTask, shared_parts
+from gbgm_jax.tasks.commands import Prediction
+from gbgm_jax.tasks.image_task import ResizingTask
+from gbgm_jax.tasks.options import TaskSettings
 from gbgm_jax.tasks.reconstruction import lpips
-from gbgm_jax.tasks.task import Loss
-from gbgm_jax.trees import Batch, Variables
-
-_LEAST_ERROR = 1 / 255**2 / 12  # That of rounding to bytes. It keeps a flat image's PSNR finite.
-_SSIM_WINDOW = 11
-
-
-def psnr(truth: jax.Array, guess: jax.Array, where: jax.Array | None = None) -> jax.Array:
-    """In dB, for each of `[N, H, W, C]` images from 0 to 1, over the pixels marked in `where`."""
-    errors = jnp.square(truth - guess).mean(3).mean((1, 2), where=where)
-    return -10 * jnp.log10(jnp.maximum(errors, _LEAST_ERROR))
+from gbgm_jax.tasks.reconstruction.options import ReconstructionOptions
+from gbgm_jax.tasks.reconstruction.predictions import draw_reconstructions
+from gbgm_jax.tasks.reconstruction.scores import SSIM_WINDOW, psnr, ssim, ssim_library
+from gbgm_jax.tasks.reconstruction.unlabelled import list_unlabelled
+from gbgm_jax.tasks.task import Loss, Metric
+from gbgm_jax.trees import Batch, HostArrays, Variables
 
 
-def ssim(truth: jax.Array, guess: jax.Array) -> jax.Array:
-    """With the original paper's Gaussian window, as a mean over the channels."""
-    return jnp.asarray(dm_pix.ssim(truth, guess, filter_size=_SSIM_WINDOW))
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
 class Reconstruction(ResizingTask):
     """The mask says which patches to hide first, and chance settles the rest of `ratio`."""
 
     model: models.MAE
-    ratio: float
-    eval_mask: str
-    eval_ratio: float
-    lpips_sources: tuple[str, str]
-    main_metric: str = "psnr"
+    options: ReconstructionOptions
+    options_class = ReconstructionOptions
+    metric = Metric("psnr", unit="dB")
+    takes = (*ResizingTask.takes, "data.class_limit", "data.class_list")
+    # Hidden patches are dropped, and GBGM takes its blocks and its ratio from the MAE.
+    ignores = ("mask.fill", "mask.gbgm.block_size", "mask.gbgm.ratio", "mask.gbgm.stages")
+    labelled = False
+    predict_flags = ("out", "count", "against")
+    default_methods = "random,gbgm,gbgm_hidden"
+    own_methods: ClassVar[Mapping[str, Values]] = {
+        "random": {},
+        "gbgm_hidden": {"mask.name": "gbgm", "reconstruction.hide_structure": True},
+    }
+    unmasked: ClassVar[Values] = {"reconstruction.hide_structure": False}
 
-    @classmethod
-    def build(cls, config: ConfigDict, class_names: Sequence[str]) -> "Reconstruction":
-        own, size = config.reconstruction, config.data.image_size
-        require(not config.model.maskanynet.enabled, "MaskAnyNet does not apply to an MAE")
-        least = lpips.LEAST_SIDE if own.lpips else _SSIM_WINDOW
+    def __init__(self, settings: TaskSettings, class_names: Sequence[str]) -> None:
+        require(not settings.model.maskanynet.enabled, "MaskAnyNet does not apply to an MAE")
+        super().__init__(settings, ())
+        options, size, self.patch = self.options, self.input_size, self.model.backbone.patch
+        least = lpips.LEAST_SIDE if options.lpips else SSIM_WINDOW
         require(size >= least, f"the scores need a data.image_size of {least} or more")
-        parts = shared_parts(config, ())
-        patch = parts["model"].backbone.patch
-        for ratio in (own.ratio, own.eval_ratio):
-            visible_count((size, size), patch, ratio)
-        if config.mask.name == "gbgm":
+        for ratio in (options.ratio, options.eval_ratio):
+            visible_count((size, size), self.patch, ratio)
+        if self.masking and settings.mask.name == "gbgm":
             guided = functools.partial(
                 masks.mae_mask,
-                guide="gbgm_hidden" if own.hide_structure else "gbgm",
-                patch_size=patch,
-                ratio=own.ratio,
-                score=config.mask.gbgm.score,
+                guide="gbgm_hidden" if options.hide_structure else "gbgm",
+                patch_size=self.patch,
+                ratio=options.ratio,
+                score=settings.mask.arguments("gbgm")["score"],
             )
-            parts["masking"] = dataclasses.replace(parts["masking"], function=guided)
-        return cls(
-            **parts,
-            ratio=own.ratio,
-            eval_mask=own.eval_mask,
-            eval_ratio=own.eval_ratio,
-            lpips_sources=(own.lpips, own.lpips_trunk),
-        )
+            self.masking = dataclasses.replace(self.masking, function=guided)
 
-    @property
-    def patch(self) -> int:
-        return self.model.backbone.patch
+    @staticmethod
+    def list_splits(options: DataOptions, class_names: Sequence[str]) -> Splits | None:
+        return list_unlabelled(options)
+
+    def create_network(self, name: str, **options: Value) -> models.MAE:
+        return models.create_mae(name, **options)
 
     @functools.cached_property
     def perceptual(self) -> lpips.Lpips | None:
-        return lpips.Lpips.load(*self.lpips_sources) if self.lpips_sources[0] else None
+        options = self.options
+        return lpips.Lpips.load(options.lpips, options.lpips_trunk) if options.lpips else None
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
-        _ = self.perceptual  # Bad weights must show before training, not after it.
+        # Bad weights or a missing library must show before training, not after it.
+        _ = self.perceptual, ssim_library()
         return super().examples(dataset)
 
-    def _example(self, source: Source, index: int, rng: np.random.Generator | None) -> Batch:
+    def example(self, source: Source, index: int, rng: np.random.Generator | None) -> HostArrays:
         image = source.read(index, self.resizer.source_side)[0]
-        return {"image": self.resizer(image, rng), "index": np.int32(index)}
-
-    def augment(
-        self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
-    ) -> Batch:
-        return self.masked_inputs(
-            mask_key, *self.augmentation(augment_key, example["image"]), progress
-        )
+        return {"image": self.resizer(image, rng), "index": np.array(index, np.int32)}
 
     def _beyond_the_mask(
         self, key: jax.Array, image: jax.Array, keep: jax.Array
     ) -> tuple[jax.Array, Batch]:
         keep, visible = masks.visible_patches(
-            key, keep[..., None], patch_size=self.patch, ratio=self.ratio
+            key, keep[..., None], patch_size=self.patch, ratio=self.options.ratio
         )
         return keep, {"keep": keep, "visible": visible}
 
@@ -112,10 +106,8 @@ class Reconstruction(ResizingTask):
         sides = {"y": self.patch, "x": self.patch}
         patches = rearrange(images, "n (h y) (w x) c -> n h w (y x c)", **sides)
         deviation = jnp.sqrt(patches.var(3, ddof=1, keepdims=True) + 1e-6)
-        mean, deviation = (
-            a.repeat(self.patch, 1).repeat(self.patch, 2)
-            for a in (patches.mean(3, keepdims=True), deviation)
-        )
+        both = jnp.stack([patches.mean(3, keepdims=True), deviation])
+        mean, deviation = both.repeat(self.patch, 2).repeat(self.patch, 3)
         return mean, deviation
 
     def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss:
@@ -131,12 +123,12 @@ class Reconstruction(ResizingTask):
         return Loss(errors.sum(), jnp.float32(len(errors)), metrics, model_state)
 
     def scoring_masks(self, batch: Batch) -> tuple[jax.Array, jax.Array]:
-        """They depend on an image and its index, and on no seed, so all models get the same."""
-        options: dict[str, Any] = {"patch_size": self.patch, "ratio": self.eval_ratio}
+        """Each image's `keep` and visible patches. They depend on no seed, so all models agree."""
+        options: Values = {"patch_size": self.patch, "ratio": self.options.eval_ratio}
 
         def draw(index: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array]:
             key = Stream.SCORING_MASKS.key(0, index)
-            keep = masks.mae_mask(key, image, guide=self.eval_mask, **options)
+            keep = masks.mae_mask(key, image, guide=self.options.eval_mask, **options)
             return masks.visible_patches(key, keep[..., None], **options)
 
         return jax.vmap(draw)(batch["index"], batch["image"])
@@ -176,7 +168,30 @@ class Reconstruction(ResizingTask):
                 scores[f"lpips{suffix}"] = self.perceptual(truth, image / 255)
         return scores | {"psnr": jnp.where(finite, scores["psnr"], jnp.nan)}
 
-    def summarise(self, statistics: Batch) -> dict[str, float]:
-        names = sorted(statistics, key=lambda name: (name.partition("_")[2], name[0] == "l"))
+    def summarise(self, statistics: HostArrays) -> dict[str, float]:
+        endings = ("", "_floor", "_true_patch_statistics")
+        ordered = (score + ending for ending in endings for score in ("psnr", "ssim", "lpips"))
+        names = [name for name in ordered if name in statistics]
         means = {name: float(statistics[name].mean(dtype=np.float64)) for name in names}
         return means | {"count": len(statistics["psnr"])}
+
+    def require_comparable(self, other: Self) -> None:
+        require(
+            (other.input_size, other.patch) == (self.input_size, self.patch),
+            "MAEs must share the image and patch sizes, to share their masks",
+        )
+
+    def predict(self, job: Prediction) -> None:
+        out = job.out or job.folder / "reconstruction.png"
+        check_destination(out)
+        source = job.readable(FileSource.unlabelled(job.paths))
+        batch = stack([self.example(source, index, None) for index in range(len(source))])
+        results = {}
+        for label, (task, variables) in job.models.items():
+            assert isinstance(task, Reconstruction)
+            with_our_masks = copy.copy(task)
+            with_our_masks.options = self.options
+            results[label] = jax.device_get(jax.jit(with_our_masks.reconstruct)(variables, batch))
+        names = [Path(source.name(index)).name for index in range(len(source))]
+        draw_reconstructions(out, batch["image"], names, results)
+        print(out)

@@ -1,67 +1,81 @@
-"""Semantic segmentation (MaskAnyNet, Table 8)."""
+"""Segmentation as a task."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from ml_collections import ConfigDict
-from PIL import Image
 
 from gbgm_jax import models
 from gbgm_jax.data import Dataset, Source
+from gbgm_jax.data.datasets import Splits, is_tfds, tfds_layouts
 from gbgm_jax.data.layouts.label_maps import IGNORED
+from gbgm_jax.data.layouts.mask_folders import list_mask_folders
 from gbgm_jax.data.loader import Examples
+from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.scenes import SCENE_CLASSES, open_scenes
+from gbgm_jax.data.sources import FileSource
 from gbgm_jax.errors import require
 from gbgm_jax.models.heads.segmenter import upsample
-from gbgm_jax.tasks.image_task import ImageTask, shared_parts
+from gbgm_jax.options import Value
+from gbgm_jax.tasks.commands import Prediction, write_columns
+from gbgm_jax.tasks.image_task import ImageTask
 from gbgm_jax.tasks.segmentation.canvas import Canvas
-from gbgm_jax.tasks.task import Loss
-from gbgm_jax.trees import Batch, Variables
+from gbgm_jax.tasks.segmentation.options import SegmentationOptions
+from gbgm_jax.tasks.segmentation.predictions import overlay, write_segmentations
+from gbgm_jax.tasks.segmentation.scores import class_totals, pixel_counts, predicted_labels
+from gbgm_jax.tasks.task import Loss, Metric
+from gbgm_jax.trees import Batch, HostArrays, Variables
 
 
-def pixel_counts(labels: np.ndarray, predicted: np.ndarray, num_classes: int) -> Batch:
-    """The diagonal and margins of a confusion matrix, which add up over images as it does."""
-    counted = labels != IGNORED
-    labels, predicted = labels[counted], predicted[counted]
-    parts = {"correct": labels[labels == predicted], "true": labels, "predicted": predicted}
-    return {k: np.bincount(a, minlength=num_classes).astype(np.int32) for k, a in parts.items()}
-
-
-def class_totals(statistics: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each class's correct pixels, true pixels, and IoU: NaN if neither side has the class."""
-    correct, true, predicted = (
-        statistics[key].sum(0, dtype=np.int64) for key in ("correct", "true", "predicted")
-    )
-    union = true + predicted - correct
-    return correct, true, correct / np.where(union > 0, union, np.nan)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
 class Segmentation(ImageTask):
-    model: models.Segmenter
-    canvas: Canvas
-    label_smoothing: float
-    main_metric: str = "miou"
+    """A class for each pixel."""
 
-    @classmethod
-    def build(cls, config: ConfigDict, class_names: Sequence[str]) -> "Segmentation":
-        parts, size = shared_parts(config, class_names), config.data.image_size
-        canvas = Canvas(
-            size,
-            config.segmentation.eval_size or 32 * -(-size // 24),  # Room for a 4:3 photo.
-            parts["augmentation"].fill,
-            config.data.interpolation,
-            config.augment.scale if config.augment.crop == "scaled" else None,
+    model: models.Segmenter
+    options: SegmentationOptions
+    options_class = SegmentationOptions
+    metric = Metric("miou")
+    takes = ("data.ignore_zero", "model.dropout", "train.label_smoothing")
+    crops = ("pad", "scaled", "none")
+    report_files = ("per_class.csv",)
+    predict_flags = ("out",)
+
+    @staticmethod
+    def list_splits(options: DataOptions, class_names: Sequence[str]) -> Splits:
+        if options.source == "sample":
+            return open_scenes(), SCENE_CLASSES
+        if is_tfds(options.source):
+            return tfds_layouts().list_tfds_masks(options, class_names)
+        return list_mask_folders(options, class_names)
+
+    @staticmethod
+    def classes_in(label: np.ndarray) -> list[int]:
+        return np.setdiff1d(label, [IGNORED]).tolist()
+
+    def create_network(self, name: str, **options: Value) -> models.Segmenter:
+        dropout = self.settings.model.dropout
+        return models.create_segmenter(name, len(self.class_names), dropout=dropout, **options)
+
+    @property
+    def canvas(self) -> Canvas:
+        data = self.settings.data
+        room_for_a_photo = 32 * math.ceil(4 * data.image_size / (3 * 32))
+        return Canvas(
+            data.image_size,
+            self.options.eval_size or room_for_a_photo,
+            self.augmentation.fill,
+            data.interpolation,
+            self.settings.augment.scale_for("scaled"),
         )
-        return cls(**parts, canvas=canvas, label_smoothing=config.train.label_smoothing)
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
-        def make(index: int, rng: np.random.Generator | None) -> Batch:
+        def make(index: int, rng: np.random.Generator | None) -> HostArrays:
             return self.canvas(*dataset.train.read(index), rng)
 
         train = Examples(len(dataset.train), make, random=self.canvas.scale is not None)
@@ -70,8 +84,8 @@ class Segmentation(ImageTask):
     def examples_of(self, source: Source) -> Examples:
         whole = dataclasses.replace(self.canvas, scale=None)
 
-        def make(index: int, rng: np.random.Generator | None) -> Batch:
-            return whole(source.read(index)[0]) | {"index": np.int32(index)}
+        def make(index: int, rng: np.random.Generator | None) -> HostArrays:
+            return whole(source.read(index)[0]) | {"index": np.array(index, np.int32)}
 
         return Examples(len(source), make, finish=functools.partial(self._counts, source))
 
@@ -91,45 +105,31 @@ class Segmentation(ImageTask):
         labels = inputs["labels"]
         logits, counted = upsample(coarse, labels.shape[1:]), labels != IGNORED
         targets = jax.nn.one_hot(labels, self.model.num_classes)
-        targets = optax.smooth_labels(targets, self.label_smoothing)
+        targets = optax.smooth_labels(targets, self.settings.train.label_smoothing)
         total = optax.softmax_cross_entropy(logits, targets).sum(where=counted)
         metrics = {"masked_fraction": inputs["masked_fraction"].sum()}
         return Loss(total, counted.sum(dtype=jnp.float32), metrics, model_state)
 
     def statistics(self, variables: Variables, batch: Batch) -> Batch:
         """The coarse logits, which the host brings to each image's own size."""
-        images = self.network_inputs(self.normalisation(batch["image"]))
-        logits = jnp.asarray(self.model.apply(variables, images))
+        logits = self.apply_to_images(variables, batch["image"])
         # Between its neighbours, a class can win only if its best beats every other's worst.
-        best, worst = (s * nn.max_pool(s * logits, (3, 3), padding="SAME") for s in (1, -1))
+        best = nn.max_pool(logits, (3, 3), padding="SAME")
+        worst = -nn.max_pool(-logits, (3, 3), padding="SAME")
         return {
             "logits": logits.transpose(0, 3, 1, 2),
             "contenders": (best >= worst.max(3, keepdims=True)).any((1, 2)),
-            "extent": batch["extent"] * (logits.shape[1] / images.shape[1]),
+            "extent": batch["extent"] * (logits.shape[1] / batch["image"].shape[1]),
             "index": batch["index"],
         }
 
-    def predicted_labels(self, statistics: Batch, size: tuple[int, int]) -> np.ndarray:
-        """One example's classes at its own width and height, from bilinear logits."""
-        height, width = np.minimum(statistics["extent"], statistics["logits"].shape[1]).tolist()
-        labels = np.zeros(size[::-1], np.uint8)
-        best = np.full(size[::-1], -np.inf, np.float32)
-        for number in np.flatnonzero(statistics["contenders"]):
-            plane = Image.fromarray(statistics["logits"][number])
-            logits = np.asarray(
-                plane.resize(size, Image.Resampling.BILINEAR, (0, 0, width, height))
-            )
-            labels[logits > best] = number
-            np.maximum(best, logits, out=best)
-        return labels
-
-    def _counts(self, source: Source, statistics: Batch) -> Batch:
+    def _counts(self, source: Source, statistics: HostArrays) -> HostArrays:
         image, labels = source.read(int(statistics["index"]))
-        predicted = self.predicted_labels(statistics, image.size)
-        finite = {"finite": np.isfinite(statistics["logits"]).all()}
+        predicted = predicted_labels(statistics, image.size)
+        finite = {"finite": np.array(np.isfinite(statistics["logits"]).all())}
         return pixel_counts(labels, predicted, self.model.num_classes) | finite
 
-    def summarise(self, statistics: Batch) -> dict[str, float]:
+    def summarise(self, statistics: HostArrays) -> dict[str, float]:
         correct, true, iou = class_totals(statistics)
         require(true.any(), "every pixel of the evaluation masks is ignored")
         return {
@@ -137,3 +137,18 @@ class Segmentation(ImageTask):
             "pixel_accuracy": float(correct.sum() / true.sum()),
             "count": len(statistics["true"]),
         }
+
+    def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
+        correct, true, iou = class_totals(statistics)
+        columns = {"pixels": true, "correct": correct, "iou": iou}
+        write_columns(folder / "per_class.csv", {"class": self.class_names, **columns})
+
+    def predict(self, job: Prediction) -> None:
+        source = job.readable(FileSource.unlabelled(job.paths))
+        folder = job.out or job.folder / "predictions"
+        rows = job.statistics(self.examples_of(source))
+        written = write_segmentations(folder, self.class_names, source, rows)
+        job.print_table(("path", "mask", "overlay"), written)
+
+    def preview_rows(self, inputs: HostArrays, seen: HostArrays) -> HostArrays:
+        return {"labels": overlay(inputs["unmasked"], inputs["labels"])} | seen

@@ -18,8 +18,9 @@ from gbgm_jax.progress import progress_bar
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import Target, host_device
 from gbgm_jax.tasks.tampering.crops import random_crop, tiles, window
+from gbgm_jax.tasks.tampering.options import TamperingOptions
 from gbgm_jax.tasks.tampering.scores import GROUP
-from gbgm_jax.trees import Batch
+from gbgm_jax.trees import HostArrays
 
 
 def _maps(image: Image.Image, marks: Marks) -> np.ndarray:
@@ -30,19 +31,15 @@ def _maps(image: Image.Image, marks: Marks) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PageExamples:
-    """The fields after `augmentation` are those of the config's `tampering` section."""
+    """Makes training crops of `size`, scaled by a factor from `scale`, and tiles to score."""
 
     size: int
     scale: tuple[float, float] | None
     augmentation: Augmentation
-    misaligned: float
-    passes: tuple[int, int]
-    quality: tuple[int, int]
-    eval_size: int
-    eval_passes: int
+    options: TamperingOptions
 
     def _qualities(self, rng: np.random.Generator, count: int) -> list[int]:
-        return list(rng.integers(*self.quality, size=count, endpoint=True))
+        return list(rng.integers(*self.options.quality, size=count, endpoint=True))
 
     @functools.cached_property
     def _augment(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
@@ -53,10 +50,12 @@ class PageExamples:
         return jax.jit(both)
 
     def for_training(self, source: Source) -> Examples:
-        def make(index: int, rng: np.random.Generator | None) -> Batch:
+        """A random crop of each page of `source`, augmented and then saved as JPEG."""
+
+        def make(index: int, rng: np.random.Generator | None) -> HostArrays:
             rng = rng or np.random.default_rng(index)
             image, marks = source.read(index)
-            aligned = rng.random() >= self.misaligned
+            aligned = rng.random() >= self.options.misaligned
             pixels, maps, aligned = random_crop(
                 image, _maps(image, marks), self.size, aligned, self.scale, rng
             )
@@ -66,9 +65,9 @@ class PageExamples:
                 pixels, moved = jax.device_get(self._augment(seed, pixels, maps))
             # A flip keeps the grid. A warp does not, and it shows in the page's area.
             aligned &= moved[..., 2].sum() == maps[..., 2].sum()
-            qualities = self._qualities(rng, int(rng.integers(*self.passes, endpoint=True)))
+            qualities = self._qualities(rng, int(rng.integers(*self.options.passes, endpoint=True)))
             page = jpeg.compress(Image.fromarray(pixels), qualities)
-            return page._asdict() | {"maps": moved, "aligned": np.bool_(aligned)}
+            return page._asdict() | {"maps": moved, "aligned": np.array(aligned)}
 
         return Examples(len(source), make, random=True)
 
@@ -82,7 +81,7 @@ class PageExamples:
         outlines = in_parallel(outline, range(len(source)), workers)
         bar = progress_bar("reading pages", iterable=outlines, total=len(source), leave=False)
         heights, widths, groups = zip(*bar, strict=True)
-        side, columns = self.eval_size, set(groups)
+        side, columns = self.options.eval_size, set(groups)
         places = [
             (index, tile)
             for index, size in enumerate(zip(heights, widths, strict=True))
@@ -92,12 +91,14 @@ class PageExamples:
         @functools.lru_cache(maxsize=4)
         def whole(index: int) -> tuple[jpeg.Compressed, np.ndarray]:
             image, marks = source.read(index)
-            if not self.eval_passes:
+            if not self.options.eval_passes:
                 return jpeg.as_stored(image, marks.content, MOST_STEP), _maps(image, marks)
-            qualities = self._qualities(Stream.SCORING_MASKS.generator(0, index), self.eval_passes)
+            qualities = self._qualities(
+                Stream.SCORING_MASKS.generator(0, index), self.options.eval_passes
+            )
             return jpeg.compress(image, qualities), _maps(image, marks)
 
-        def make(place: int, rng: np.random.Generator | None) -> Batch:
+        def make(place: int, rng: np.random.Generator | None) -> HostArrays:
             index, tile = places[place]
             page, maps = whole(index)
             return {
@@ -107,11 +108,11 @@ class PageExamples:
                 "maps": window(maps, tile.top, tile.left, side),
                 "own": np.array([tile.rows, tile.cols], np.int32),
                 "corner": np.array([tile.top, tile.left], np.int32),
-                "page": np.int32(index),
-                **{GROUP + group: np.bool_(group == groups[index]) for group in columns},
+                "page": np.array(index, np.int32),
+                **{GROUP + group: np.array(group == groups[index]) for group in columns},
             }
 
-        def counts_only(statistics: Batch) -> Batch:
+        def counts_only(statistics: HostArrays) -> HostArrays:
             return {key: value for key, value in statistics.items() if key != "suspected"}
 
         return Examples(len(places), make, finish=counts_only)

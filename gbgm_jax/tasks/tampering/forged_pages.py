@@ -6,8 +6,8 @@ import string
 from typing import SupportsInt
 
 import numpy as np
+import scipy
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
 
 from gbgm_jax.data.decode.jpeg import encode
 from gbgm_jax.data.layouts.pages import PageFiles, PageSource
@@ -20,6 +20,7 @@ _CHARACTERS = list(string.ascii_letters + 3 * string.digits + 20 * " ")
 
 
 def open_forged_pages() -> dict[str, PageSource]:
+    """The `train` and `test` pages, each of which is made when it is read."""
     return {
         split: PageSource([f"{split}/page-{i}" for i in range(count)], functools.partial(_page, n))
         for n, (split, count) in enumerate(_COUNTS.items())
@@ -27,7 +28,7 @@ def open_forged_pages() -> dict[str, PageSource]:
 
 
 def _paper(rng: np.random.Generator, tone: float) -> np.ndarray:
-    return tone + ndimage.gaussian_filter(rng.normal(0, 9, (_SIDE, _SIDE)), 0.5)
+    return tone + scipy.ndimage.gaussian_filter(rng.normal(0, 9, (_SIDE, _SIDE)), 0.5)
 
 
 @functools.cache

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import ndimage
 
 from gbgm_jax.data import Source
 from gbgm_jax.files import claim_folder
 from gbgm_jax.pictures.images import output_stems, save_image
-from gbgm_jax.trees import Batch
+from gbgm_jax.trees import HostArrays
 
 _RED = np.array([230, 30, 30], np.uint8)
 
@@ -20,12 +20,12 @@ def highlighted(image: np.ndarray, region: np.ndarray) -> np.ndarray:
     """Tinted and outlined, so that the text stays readable."""
     picture = image.copy()
     picture[region] = picture[region] // 4 * 3 + _RED // 4
-    picture[region & ~ndimage.binary_erosion(region)] = _RED
+    picture[region & ~scipy.ndimage.binary_erosion(region)] = _RED
     return picture
 
 
 def write_suspicions(
-    folder: Path, source: Source, tiles: Iterable[Batch]
+    folder: Path, source: Source, tiles: Iterable[HostArrays]
 ) -> Iterator[tuple[str, str, Path, Path]]:
     """Joins each page's tiles, and yields the share that is suspected with the files written."""
     claim_folder(folder, "predict", ("masks", "overlays"))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gbgm_jax.trees import Batch
+from gbgm_jax.trees import HostArrays
 
 GROUP = "in_"  # The start of the name of a column that marks one test set's tiles.
 
 
-def by_page(statistics: Batch) -> Batch:
+def by_page(statistics: HostArrays) -> HostArrays:
     """Adds up each page's tiles, and gives its `precision` and `recall`; 0/0 counts as 1."""
     keys = [key for key in statistics if key in ("hits", "alarms", "true") or key.startswith(GROUP)]
     pages = {key: np.bincount(statistics["page"], statistics[key]).astype(int) for key in keys}
@@ -16,7 +16,7 @@ def by_page(statistics: Batch) -> Batch:
     return pages
 
 
-def summarise(statistics: Batch) -> dict[str, float]:
+def summarise(statistics: HostArrays) -> dict[str, float]:
     """In each test set, F1 comes from the means over pages. The sets then count equally."""
     pages, sets = by_page(statistics), {}
     for key in sorted(key for key in pages if key.startswith(GROUP)):

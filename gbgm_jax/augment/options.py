@@ -1,0 +1,108 @@
+"""The config's `augment` and `mask` sections."""
+
+import dataclasses
+
+from gbgm_jax import masks
+from gbgm_jax.augment.pipeline import FILLS
+from gbgm_jax.augment.policies import POLICIES
+from gbgm_jax.errors import require_choice, require_fraction
+from gbgm_jax.options import (
+    Key,
+    Options,
+    Use,
+    Values,
+    found_by,
+    is_in,
+    is_not,
+    keys_of,
+    one_of,
+    option,
+)
+
+_PADDED = {"augment.crop": is_in("pad")}
+_MASKED = {"mask.name": is_not("none")}
+
+# How often each mask is used, and over what part of training that rises from zero.
+_USUAL_PROBS = {
+    "gbgm": 0.5,
+    "gbgm_stochastic": 0.5,
+    "random_blocks": 0.5,
+    "random_erasing": 0.5,
+    "gridmask": 0.8,
+}
+_USUAL_RAMPS = {"gridmask": 0.8}
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentOptions(Options):
+    """What happens to a training image before it is masked."""
+
+    crop: str = option("pad", one_of("pad", "resized", "scaled", "none"))
+    """`pad`, `resized` or `none`. Segmentation and detection have `scaled` in place of `resized`,
+    and tampering has `scaled` or `none`."""
+    padding: int = option(4, when=_PADDED)
+    """The pixels that `pad` adds on each side, before it crops."""
+    padding_mode: str = option("reflect", one_of("reflect", "zeros"), when=_PADDED)
+    """What it pads with: `reflect` or `zeros`."""
+    scale: tuple[float, float] = option(
+        (0.08, 1.0), when={"augment.crop": is_in("resized", "scaled")}
+    )
+    """For `resized`, the range of the crop's share of the area. For `scaled`, of a factor on the
+    size."""
+    flip: bool = True
+    """Mirror half of the images."""
+    alternate_flips: bool = option(False, use=Use.BY_TASK, when={"augment.flip": is_in(True)})
+    """For classification: mirror each image in every second epoch, and not at random. A short run
+    then sees both sides of every image."""
+    rotation: float = 0.0
+    """The largest turn, in degrees."""
+    jitter: float = option(0.0, require_fraction)
+    """The strength of colour jitter, from 0 to 1."""
+    policy: str = option("none", one_of("none", *POLICIES))
+    """AutoAugment's policy: `cifar10` or `imagenet`."""
+
+    def scale_for(self, crop: str) -> tuple[float, float] | None:
+        """`scale`, if this kind of `crop` is the chosen one."""
+        return self.scale if self.crop == crop else None
+
+
+def check_mask_name(key: str, name: str) -> None:
+    """Refuses a `name` that is neither `none`, a built-in mask nor `module:function`."""
+    if ":" not in name:
+        require_choice("mask", name, ["none", *masks.MASKS])
+
+
+def _keys_of_the_masks() -> dict[str, Key]:
+    keys: dict[str, Key] = {}
+    for name, function in masks.MASKS.items():
+        keys |= keys_of(function, {"mask.name": is_in(name)}, prefix=f"{name}.")
+    return keys
+
+
+@dataclasses.dataclass(frozen=True)
+class MaskOptions(Options):
+    """Which mask hides parts of the training images."""
+
+    name: str = option("gbgm", check_mask_name)
+    """`none`, a [mask](masks.md), or `module:function`."""
+    prob: float | None = option(None, require_fraction, when=_MASKED)
+    """The chance that an image is masked; by default the mask's usual one."""
+    ramp: float | None = option(None, require_fraction, when=_MASKED)
+    """The part of training over which that chance rises from zero; by default the mask's own."""
+    fill: str = option(
+        "mean", one_of(*FILLS), when=_MASKED, or_when={"model.maskanynet.enabled": is_in(True)}
+    )
+    """What the holes show: `mean`, `black` or `noise`."""
+    by_mask: Values = found_by(_keys_of_the_masks)
+    """The arguments of each [mask's function](masks.md), such as `mask.gbgm.ratio`."""
+
+    def arguments(self, mask: str) -> Values:
+        """The keyword arguments for the function of the built-in `mask`."""
+        prefix = f"{mask}."
+        return {k.removeprefix(prefix): v for k, v in self.by_mask.items() if k.startswith(prefix)}
+
+    def schedule(self) -> tuple[float, float]:
+        """`prob` and `ramp`, with the mask's usual values for those that are not set."""
+        prob = _USUAL_PROBS.get(self.name, 1.0) if self.prob is None else self.prob
+        ramp = _USUAL_RAMPS.get(self.name, 0.0) if self.ramp is None else self.ramp
+        return prob, ramp

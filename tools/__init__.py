@@ -1,0 +1,1 @@
+"""Scripts that keep the docs in step with the code."""
