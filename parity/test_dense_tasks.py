@@ -15,8 +15,8 @@ from gbgm_jax import masks, models
 from gbgm_jax.data.loader import stack
 from gbgm_jax.models.heads.segmenter import upsample
 from gbgm_jax.tasks.reconstruction.lpips import Lpips
-from gbgm_jax.tasks.reconstruction.task import psnr, ssim
-from gbgm_jax.tasks.segmentation.task import class_totals, pixel_counts
+from gbgm_jax.tasks.reconstruction.scores import psnr, ssim
+from gbgm_jax.tasks.segmentation.scores import class_totals, pixel_counts
 from parity.test_backbones import assert_match, noise, ours, prepared, theirs
 
 

@@ -5,21 +5,20 @@ from PIL import Image
 
 from gbgm_jax.analysis.preview import preview_batch
 from gbgm_jax.cli import main
-from gbgm_jax.tasks.resolving import resolve_config
+from gbgm_jax.config import resolve
 from tests.helpers import log_rows, noise, small_config, small_flags
 from tests.train.test_randomness import inputs_of
 
 
 def test_preview_shows_the_real_first_batch(folder):
     options = {"mask.name": "cutout", "augment.crop": "resized"}
-    config = resolve_config(small_config(folder, options))
+    config = small_config(folder, options)
+    data = resolve(config).data
     axes = preview_batch(config, 3, ["cutout"]).axes
     (start,) = [i for i, axis in enumerate(axes) if axis.get_ylabel() == "training input"]
     shown = np.stack([axis.images[0].get_array() for axis in axes[start : start + 3]])
     inputs = inputs_of(folder, range(1), options)["image"][0, :3]
-    np.testing.assert_allclose(
-        shown, 255 * (inputs * config.data.std + config.data.mean), atol=0.51
-    )
+    np.testing.assert_allclose(shown, 255 * (inputs * data.std + data.mean), atol=0.51)
 
 
 def test_preview_replaces_only_its_own_pictures(tmp_path, capsys):

@@ -43,8 +43,9 @@ def test_eval_repeats_the_runs_result_and_breaks_it_down(finished_run, tmp_path)
 
 
 def test_a_cpu_scores_large_images_a_few_at_a_time(finished_run):
-    trained = load_trained(finished_run)
-    trained.config.train.batch_size, trained.config.train.devices = 4096, 1
+    trained = load_trained(finished_run).with_overrides(
+        {"train.batch_size": 4096, "train.devices": 1}
+    )
     examples = Examples(100, lambda *_: {"image": np.zeros((512, 512, 3), np.uint8), "label": 0})
     assert evaluator(trained, examples)[0].feed.batch_size == 2
 

@@ -1,17 +1,14 @@
 import jax
 import numpy as np
 import pytest
-from gbgm_jax.tasks.resolving import resolve_config
-from gbgm_jax.tasks.splits import open_for
 
-from gbgm_jax.config import flatten, from_dict, load_config
+from gbgm_jax.config import flatten, from_dict, load_config, resolve
 from gbgm_jax.config.loading import bundled_configs
 from gbgm_jax.data import open_dataset
 from gbgm_jax.errors import InputError
 from gbgm_jax.models import MaskAnyNet
-from gbgm_jax.study.methods import method_configs
-from gbgm_jax.tasks.builders import build_network
 from gbgm_jax.train.trainer import Trainer
+from tests.config.test_idle_settings import checked_study
 
 
 @pytest.mark.parametrize(
@@ -26,8 +23,8 @@ from gbgm_jax.train.trainer import Trainer
 )
 def test_every_config_traces_its_training_step(spec):
     offline = {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
-    config = resolve_config(load_config(spec, offline))
-    trainer = Trainer(config, open_for(config.data, config.task))
+    config = resolve(load_config(spec, offline))
+    trainer = Trainer(config)
     size, state = config.train.batch_size, trainer.abstract_state()
     example = trainer.train_examples.make(0, None)
     batch = {key: jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for key, a in example.items()}
@@ -46,8 +43,8 @@ def test_a_configs_docstring_gives_its_command(name):
 @pytest.mark.parametrize("network", ["resnet34", "efficientnetv2", "vit", "swin"])
 @pytest.mark.parametrize("data", ["cifar10", "cifar100", "tiny_imagenet", "imagenet"])
 def test_maskanynet_has_a_config_for_each_network_and_set(network, data):
-    config = resolve_config(load_config(f"maskanynet:{network},{data}"))
-    backbone = build_network(config, 10).backbone
+    config = resolve(load_config(f"maskanynet:{network},{data}"))
+    backbone = config.task_class(config, "0123456789").model.backbone
     assert isinstance(backbone, MaskAnyNet)
     assert config.data.image_size // backbone.stages()[-1].stride >= 2
 
@@ -71,10 +68,10 @@ def test_every_method_of_a_papers_study_traces_its_inputs(spec):
     config = load_config(
         spec, {"data.source": "sample", "model.pretrained": "", "train.devices": 1}
     )
-    methods = method_configs(config)
+    methods = checked_study(config)
     assert set(config.study.paper or {}) <= methods.keys()
     assert len({str(method) for method in methods.values()}) == len(methods)
-    dataset = open_for(config.data, config.task)
+    dataset = resolve(config).open_dataset()
     assert len({Trainer(method, dataset).steps for method in methods.values()}) == 1
 
 

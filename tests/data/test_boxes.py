@@ -3,13 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from gbgm_jax.tasks.splits import open_for
 from PIL import Image
 
 from gbgm_jax.data.layouts.boxes import Kind, Objects
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.detection.mosaic import Framing
-from tests.helpers import small_config, write_coco
+from tests.helpers import small_dataset, write_coco
 
 SIZE, NAMES = (80, 40), ["cat", "dog"]
 BOXES = {"a": [(8, 4, 40, 20, 1), (0, 0, 80, 40, 0)], "b": [], "c": [(20, 10, 30, 40, 0)]}
@@ -17,7 +16,7 @@ BOXES = {"a": [(8, 4, 40, 20, 1), (0, 0, 80, 40, 0)], "b": [], "c": [(20, 10, 30
 
 def opened(source, **options):
     overrides = {f"data.{key}": value for key, value in options.items()}
-    return open_for(small_config(source, overrides).data, "detection")
+    return small_dataset(source, "detection", overrides)
 
 
 def images_in(folder, names=BOXES):

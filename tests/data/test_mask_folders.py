@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from gbgm_jax.tasks.splits import open_for
 from PIL import Image
 
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.segmentation.canvas import Canvas
-from tests.helpers import noise, small_config
+from tests.helpers import noise, small_dataset
 
 
 def stripes(values):
@@ -29,7 +28,7 @@ def flat(root, values):
 
 def opened(root, **data):
     options = {f"data.{key}": value for key, value in data.items()}
-    return open_for(small_config(root, options).data, "segmentation")
+    return small_dataset(root, "segmentation", options)
 
 
 def labels_of(source):

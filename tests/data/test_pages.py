@@ -4,7 +4,6 @@ import sys
 import lmdb
 import numpy as np
 import pytest
-from gbgm_jax.tasks.splits import open_for
 from PIL import Image
 from scipy import fft, ndimage
 
@@ -13,13 +12,13 @@ from gbgm_jax.data.layouts.pages import guess_text
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.tampering.crops import random_crop, tiles
-from tests.helpers import noise, small_config
+from tests.helpers import noise, small_dataset
 
 PAGE = Image.fromarray(noise(40, 52, 3) // 4 + 96)
 
 
 def opened(source):
-    return open_for(small_config(source).data, "tampering")
+    return small_dataset(source, "tampering")
 
 
 def saved(image, form="PNG", **options):

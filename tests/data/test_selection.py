@@ -1,16 +1,16 @@
 import pytest
-from gbgm_jax.tasks.splits import open_for
 
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.evaluation import open_evaluation
 from gbgm_jax.errors import InputError
+from gbgm_jax.tasks import TASKS
 from tests.helpers import small_config, write_classes
 
 
 def test_a_seed_chooses_the_classes():
     def chosen(seed):
         config = small_config("sample", {"data.class_limit": 3, "data.split_seed": seed})
-        return open_for(config.data, "reconstruction").class_names
+        return open_dataset(config.data, TASKS["reconstruction"].list_splits).class_names
 
     assert chosen(0) == chosen(0) != chosen(1)
     assert len(chosen(0)) == 3

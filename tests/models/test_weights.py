@@ -8,11 +8,11 @@ import pytest
 from safetensors.numpy import save_file
 
 from gbgm_jax import models
+from gbgm_jax.config import resolve
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.weights.cards import Card, Preprocessing
 from gbgm_jax.models.weights.export import export
 from gbgm_jax.models.weights.tensors import to_tensors
-from gbgm_jax.tasks.resolving import resolve_config
 from gbgm_jax.train import train
 from tests.helpers import SMALL_FAMILIES, log_rows, random_variables, small_config, small_trainer
 
@@ -102,13 +102,13 @@ def test_weights_bring_their_preprocessing_and_are_scored_at_step_0(folder, tmp_
     exported(tmp_path / "weights")
     options = {"model.pretrained": str(tmp_path / "weights"), "data.interpolation": "nearest"}
     config = small_config(folder, options | {"model.name": ""})
-    data = resolve_config(config).data
+    data = resolve(config).data
     assert (data.mean, data.crop_fraction, data.interpolation) == (INPUTS.mean, 0.8, "nearest")
     train(config, tmp_path / "run")
     first = log_rows(tmp_path / "run")[0]
     assert (first["step"], first["eval/count"]) == (0, 37)
     with pytest.raises(InputError, match="holds a two_layers, not a resnet18"):
-        resolve_config(small_config(folder, options | {"model.name": "resnet18"}))
+        resolve(small_config(folder, options | {"model.name": "resnet18"}))
 
 
 @pytest.mark.parametrize(("classes", "kept"), [(("a", "b", "c"), True), (("x", "y", "z"), False)])

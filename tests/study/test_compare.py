@@ -5,9 +5,11 @@ import jax
 import pytest
 
 from gbgm_jax.cli import main
+from gbgm_jax.config import resolve
+from gbgm_jax.config.reading import portable_values
 from gbgm_jax.errors import InputError
 from gbgm_jax.study import compare
-from gbgm_jax.study.methods import method_configs
+from gbgm_jax.study.methods import method_settings
 from gbgm_jax.study.plan import Outcome
 from gbgm_jax.study.reports import write_reports
 from gbgm_jax.study.summary import summarise
@@ -24,7 +26,8 @@ def rows(path, *columns):
 
 def test_the_default_methods_start_from_no_masking(folder):
     options = {"mask.prob": 0.9, "mask.gbgm.ratio": 0.3, "model.maskanynet.enabled": True}
-    methods = method_configs(small_config(folder, options))
+    config = small_config(folder, options)
+    methods = method_settings(resolve(config), portable_values(config))
     settings = {
         n: (c.mask.name, c.mask.prob, c.model.maskanynet.enabled) for n, c in methods.items()
     }
@@ -35,7 +38,7 @@ def test_the_default_methods_start_from_no_masking(folder):
         "cutout": ("cutout", 1.0, False),
         "maskanynet": ("none", None, True),
     }
-    assert methods["random_blocks"].mask.random_blocks.ratio == 0.3
+    assert methods["random_blocks"].mask.arguments("random_blocks")["ratio"] == 0.3
 
 
 @pytest.mark.parametrize(
@@ -128,7 +131,7 @@ def test_names_stay_text_in_every_format(folder, tmp_path):
     name = "=a|b <i>*c* $x^$ \\input{y} & 5%\nz"
     outcomes = [Outcome(m, s, 0.5 + s / 99, count=99) for m in ("none", name) for s in range(3)]
     config = small_config(folder, {"study.paper": {"none": "93.10"}})
-    write_reports(tmp_path, summarise(config, "top1", outcomes))
+    write_reports(tmp_path, summarise(resolve(config), outcomes))
     markdown, latex = ((tmp_path / f"report.{ending}").read_text() for ending in ("md", "tex"))
     assert r"| =a\|b \<i\>\*c\* \$x^\$ \\input{y} \& 5% z |" in markdown
     assert r"\$x\textasciicircum{}\$ \textbackslash{}input\{y\} \& 5\% z &" in latex

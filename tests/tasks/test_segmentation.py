@@ -12,6 +12,7 @@ from gbgm_jax import models
 from gbgm_jax.cli import main
 from gbgm_jax.models.heads.segmenter import upsample
 from gbgm_jax.study import compare
+from gbgm_jax.tasks.segmentation.scores import predicted_labels
 from gbgm_jax.train import train
 from gbgm_jax.train.step import training_inputs
 from gbgm_jax.train.trained import load_trained
@@ -108,7 +109,7 @@ def test_predictions_are_the_best_of_all_upsampled_logits(run):
     found = jax.device_get(jax.jit(trained.task.statistics)(trained.variables, batch))
     expected = upsample(found["logits"].transpose(0, 2, 3, 1), (48, 48))[0, :36].argmax(-1)
     row = {key: array[0] for key, array in found.items()}
-    np.testing.assert_array_equal(trained.task.predicted_labels(row, (48, 36)), expected)
+    np.testing.assert_array_equal(predicted_labels(row, (48, 36)), expected)
 
 
 def test_an_export_loads_whole_and_its_backbone_serves_a_classifier(run, folder, tmp_path):

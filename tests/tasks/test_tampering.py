@@ -47,8 +47,8 @@ def test_a_mask_hides_the_same_whole_cells_of_the_image_the_dct_and_the_loss(nam
     cells = hidden.reshape(8, 4, 16, 4, 16)
     assert hidden.any() and (cells.all((2, 4)) == cells.any((2, 4))).all()
     np.testing.assert_array_equal(inputs["counted"], ~hidden & inputs["valid"])
-    np.testing.assert_array_equal(inputs["evidence"].coefficients, batch["coefficients"] * ~hidden)
-    assert inputs["evidence"].text[hidden].all()
+    np.testing.assert_array_equal(inputs["coefficients"], batch["coefficients"] * ~hidden)
+    assert inputs["text"][hidden].all()
 
 
 def test_gbgm_takes_other_blank_cells_each_time_and_spares_text():

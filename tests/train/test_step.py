@@ -25,7 +25,7 @@ def run(trainer, steps=1, batch=BATCH):
     devices = trainer.devices
     state = devices.replicate(trainer.initial_state(0))
     for _ in range(steps):
-        state, metrics = trainer.parallel_step(state, devices.shard(batch), devices.shard(ROWS))
+        state, metrics = trainer.stepper.program(state, devices.shard(batch), devices.shard(ROWS))
     return devices.unreplicate((state, metrics))
 
 
@@ -98,7 +98,9 @@ def test_unshared_batch_norm_is_each_devices_own_and_its_running_statistics_agre
     task, devices, start = trainer.task, trainer.devices, trainer.initial_state(0)
     inputs = devices.shard(training_inputs(task, 0, 0, BATCH, ROWS, 0.0))
     halves = jax.vmap(task.loss, (None, 0, None))(start.variables, inputs, KEY)
-    state, metrics = trainer.parallel_step(devices.replicate(start), *devices.shard((BATCH, ROWS)))
+    state, metrics = trainer.stepper.program(
+        devices.replicate(start), *devices.shard((BATCH, ROWS))
+    )
     np.testing.assert_allclose(metrics["loss"], halves.total.sum() / 8, rtol=1e-5)
     means = jax.tree.map(lambda a: np.stack([a.mean(0)] * 2), halves.model_state["batch_stats"])
     chex.assert_trees_all_close(jax.device_get(state.variables["batch_stats"]), means, atol=1e-6)
