@@ -1,15 +1,15 @@
-"""Which examples make up each step, and decoding them in parallel with Grain."""
+"""Which examples make up each step, and decoding them in parallel."""
 
+import collections
 import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import grain
 import numpy as np
 
-from gbgm_jax.errors import InputError
 from gbgm_jax.streams import Stream
 from gbgm_jax.trees import HostArrays
 
@@ -69,27 +69,32 @@ def shuffled_indices(seed: int, count: int, places: np.ndarray) -> np.ndarray:
 def in_parallel(
     function: Callable[[int], Result], items: Sequence[int], workers: int | None, ahead: int = 64
 ) -> Iterator[Result]:
-    """Maps in order, on threads: Pillow decodes and resizes without holding the GIL."""
+    """Yields `function(item)` for each item, in order. An error is raised in its item's turn.
 
-    def guarded(index: int) -> Result | InputError:
-        try:
-            return function(items[index])
-        except InputError as error:  # Grain would add its own traceback to the message.
-            return error
+    Threads are enough, because Pillow decodes and resizes without holding the GIL.
 
-    if not items:
+    Args:
+        function: What to call. It must be safe to call from several threads.
+        items: Its arguments.
+        workers: The number of threads. None is one for each core, and 0 is the caller's thread.
+        ahead: The most results to make before they are asked for; at least two for each thread.
+    """
+    if workers == 0:
+        yield from map(function, items)
         return
-    if workers is None:
-        workers = CORES
-    options = grain.ReadOptions(num_threads=workers, prefetch_buffer_size=max(ahead, 2 * workers))
-    results = iter(grain.MapDataset.range(len(items)).map(guarded).to_iter_dataset(options))
+    workers = workers or CORES
+    pool = ThreadPoolExecutor(workers)
+    pending: collections.deque[Future[Result]] = collections.deque()
     try:
-        for result in results:
-            if isinstance(result, InputError):
-                raise result
-            yield result
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > max(ahead, 2 * workers):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
-        results.close()
+        # Waiting for the calls that have started would hold up an error or Ctrl-C.
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def stack(examples: Sequence[HostArrays]) -> HostArrays:
