@@ -65,6 +65,6 @@ $(CUDA_VENV)/.installed: requirements.txt
 
 # Needs uv. The pins hold for every supported Python and platform.
 requirements:
-	uv pip compile pyproject.toml --extra dev --extra tampering --extra notebooks \
+	uv pip compile pyproject.toml --extra all --extra dev --extra notebooks \
 		--universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make requirements" --quiet -o requirements.txt
