@@ -15,7 +15,7 @@ from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import SAMPLE_CLASSES, Dataset, Source, Subset, open_sample
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.extras import import_extra
+from gbgm_jax.extras import MissingExtraError, import_extra
 from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.streams import Stream
 
@@ -95,6 +95,8 @@ def readable(source: Source, workers: int | None) -> tuple[Source, list[str]]:
     def decodes(index: int) -> bool:
         try:
             source.read(index, at_least=1)
+        except MissingExtraError:
+            raise
         except InputError:
             return False
         return True

@@ -1,4 +1,7 @@
+import contextlib
 import struct
+import sys
+import warnings
 import zlib
 
 import numpy as np
@@ -7,7 +10,9 @@ import tifffile
 from PIL import Image, ImageCms
 
 from gbgm_jax.data import Resizer, load_image
+from gbgm_jax.data.decode.images import MAX_PIXELS, lift_pillows_limit, opened
 from gbgm_jax.errors import InputError
+from gbgm_jax.extras import MissingExtraError
 from tests.helpers import ROOT, noise
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
@@ -85,10 +90,30 @@ DEEP = PICTURE.astype(np.uint16) * 257
         (np.full((2, 2, 4), 30000, np.uint16), {"extrasamples": ["assocalpha"]}, 255),
     ],
 )
-def test_deep_tiffs(tmp_path, values, options, shown):
+def test_deep_tiffs(tmp_path, monkeypatch, values, options, shown):
     tifffile.imwrite(tmp_path / "a.tif", values, **options)
     loaded = load_image(tmp_path / "a.tif")
     np.testing.assert_array_equal(loaded, np.broadcast_to(shown, loaded.shape))
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    with contextlib.suppress(MissingExtraError):  # It may ask for the extra, but never misread.
+        np.testing.assert_array_equal(load_image(tmp_path / "a.tif"), loaded)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zlib", "packbits"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"byteorder": ">"}, {"tile": (16, 16)}, {"extratags": [(274, "H", 1, 6)]}],
+    ids=["plain", "big-endian", "tiled", "turned"],
+)
+def test_16_bit_grey_tiffs_need_no_extra(tmp_path, monkeypatch, compression, options):
+    values = np.random.default_rng(0).integers(0, 2**16, (20, 35), np.uint16)
+    predictor = compression == "lzw"
+    tifffile.imwrite(
+        tmp_path / "a.tif", values, compression=compression, predictor=predictor, **options
+    )
+    expected = load_image(tmp_path / "a.tif")
+    monkeypatch.setitem(sys.modules, "tifffile", None)
+    np.testing.assert_array_equal(load_image(tmp_path / "a.tif"), expected)
 
 
 def test_a_phones_heic_is_upright():
@@ -170,6 +195,31 @@ def test_bad_files_are_named(tmp_path, content, reason):
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(InputError, match=rf"a\.png: .*{reason}"):
         load_image(tmp_path / "a.png")
+
+
+@pytest.mark.filterwarnings("error")
+def test_200_megapixels_are_read_without_a_warning(tmp_path):
+    (tmp_path / "a.png").write_bytes(png(16_000, 12_500, 1, 0, bytes(2001 * 12_500)))
+    with opened(tmp_path / "a.png", "a.png") as image:
+        assert image.size == (16_000, 12_500)
+
+
+@pytest.mark.filterwarnings("error")
+def test_pillows_limit_does_not_apply_to_photos(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    for ending in ("jpg", "png", "avif"):
+        assert reloaded(tmp_path / f"a.{ending}", PICTURE).shape == PICTURE.shape
+    assert load_image(ROOT / "tests/data/turned.heic").shape == PICTURE.shape
+
+
+def test_where_pillows_limit_applies_it_is_named_and_can_be_lifted(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(InputError, match=r"limit of 200 pixels.*PIL\.Image\.MAX_IMAGE_PIXELS"):
+        reloaded(tmp_path / "a.tif", PICTURE)
+    with warnings.catch_warnings():
+        lift_pillows_limit()
+    assert Image.MAX_IMAGE_PIXELS == MAX_PIXELS
+    np.testing.assert_array_equal(load_image(tmp_path / "a.tif"), PICTURE)
 
 
 def test_a_large_jpeg_decoded_small_looks_the_same(tmp_path):

@@ -1,52 +1,19 @@
 import importlib.util
-import io
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
-import numpy as np
 import pytest
-import tensorflow_datasets as tfds
 from array_record.python.array_record_module import ArrayRecordWriter
-from PIL import Image
 from tensorboardX.record_writer import RecordWriter
 
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.layouts.records import ArrayRecordFiles
 from gbgm_jax.errors import InputError
 from gbgm_jax.train import train
-from tests.helpers import noise, small_config
-
-IMAGES = noise(12, 16, 16, 3)
-
-
-class Swatches(tfds.core.GeneratorBasedBuilder):
-    VERSION = tfds.core.Version("1.0.0")
-
-    def _info(self):
-        features = {
-            "id": tfds.features.Scalar(np.int64),
-            "image": tfds.features.Image(shape=(16, 16, 3)),
-            "label": tfds.features.ClassLabel(names=["x", "y", "z"]),
-        }
-        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
-
-    def _split_generators(self, _):
-        return {
-            "train": self._generate_examples(range(9)),
-            "validation": self._generate_examples(range(9, 12)),
-            "test": iter([(0, {"id": 0, "image": self.png(0), "label": -1})]),
-        }
-
-    def _generate_examples(self, indices):
-        for index in indices:
-            yield index, {"id": index, "image": self.png(index), "label": index % 3}
-
-    @staticmethod
-    def png(index):
-        buffer = io.BytesIO()
-        Image.fromarray(IMAGES[index]).save(buffer, "png")
-        return io.BytesIO(buffer.getvalue())
+from tests.data.swatches import IMAGES, Swatches
+from tests.helpers import ROOT, small_config
 
 
 def prepare(data_dir):
@@ -92,7 +59,25 @@ def test_training_streams_from_tfds(tmp_path):
     prepare(tmp_path)
     config = small_config("tfds:swatches", {"data.tfds_dir": str(tmp_path), "data.resident_mb": 0})
     assert train(config, tmp_path / "run")["metrics"]["count"] == 3
-    assert "tensorflow" not in sys.modules
+
+
+def test_reading_does_not_import_tensorflow(tmp_path):
+    prepare(tmp_path / "array_record")
+    as_tfrecords(prepare(tmp_path / "tfrecord"))
+    (tmp_path / "tensorflow").mkdir()
+    (tmp_path / "tensorflow/__init__.py").write_text("open('imported', 'w').close()")
+    code = """
+import importlib.util, os
+from gbgm_jax.data import open_dataset
+from gbgm_jax.data.options import DataOptions
+
+assert importlib.util.find_spec("tensorflow").origin.startswith(os.getcwd())
+for folder in ("array_record", "tfrecord"):
+    open_dataset(DataOptions(source="tfds:swatches", tfds_dir=folder)).train.read(0)
+"""
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=env, check=True)
+    assert not (tmp_path / "imported").exists()
 
 
 def test_an_unlabelled_split_is_an_error(tmp_path):
@@ -132,16 +117,38 @@ def test_without_tensorflow_the_message_gives_the_install_command(tmp_path, monk
         opened(tmp_path, "tfds:cifar10")
 
 
-def test_preparing_is_left_to_a_child_process(tmp_path, monkeypatch):
-    commands = []
-
-    def child(command, **_):
-        commands.append(command)
-        prepare(command[-1])
-        return subprocess.CompletedProcess(command, 0)
-
+@pytest.fixture
+def child_knows_the_sets(tmp_path, monkeypatch):
+    """TFDS prepares these sets without TensorFlow, so only the check for it is answered here."""
+    (tmp_path / "sitecustomize.py").write_text("import swatches")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT / "tests/data")]))
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: n == "tensorflow" or find_spec(n))
-    monkeypatch.setattr(subprocess, "run", child)
-    assert len(opened(tmp_path).train) == len(opened(tmp_path).train) == 9
-    assert [command[-2:] for command in commands] == [["swatches", str(tmp_path)]]
+
+
+@pytest.mark.usefixtures("child_knows_the_sets")
+def test_a_child_process_prepares_a_set_once(tmp_path, capfd):
+    for _ in range(2):
+        source = opened(tmp_path / "sets").train
+        read = {(image.tobytes(), label) for image, label in map(source.read, range(len(source)))}
+        assert read == {(IMAGES[i].tobytes(), i % 3) for i in range(9)}
+    assert capfd.readouterr().err.count("preparing swatches") == 1
+    assert list((tmp_path / "sets").rglob("*train.array_record-*"))
+
+
+@pytest.mark.usefixtures("child_knows_the_sets")
+def test_a_failed_preparation_gives_its_reason_in_one_line(tmp_path, capfd):
+    with pytest.raises(InputError, match="could not prepare faulty"):
+        opened(tmp_path / "sets", "tfds:faulty")
+    printed = capfd.readouterr().err
+    assert "OSError: the archive is gone\n" in printed and "Traceback" not in printed
+
+
+def test_windows_reads_tfrecords_and_explains_array_records(tmp_path, monkeypatch):
+    prepare(tmp_path / "array_record")
+    as_tfrecords(prepare(tmp_path / "tfrecord"))
+    monkeypatch.setattr("gbgm_jax.data.layouts.records.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.delattr(os, "pread")
+    assert opened(tmp_path / "tfrecord").train.read(0)[0].size == (16, 16)
+    with pytest.raises(InputError, match="no build for Windows"):
+        opened(tmp_path / "array_record")

@@ -1,20 +1,21 @@
-"""The one place where image files become arrays."""
+"""The one place where image files become arrays. It leaves Pillow's settings as they are."""
 
 import contextlib
 import functools
 import io
 import os
+import re
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import numpy as np
-import pi_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from gbgm_jax.data.decode.deep_images import open_deep_tiff, to_eight_bits
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.extras import MissingExtraError, import_extra
 
 MAX_PIXELS = 300_000_000
 EXTENSIONS = (
@@ -22,64 +23,126 @@ EXTENSIONS = (
     *(".avif", ".heic", ".heif", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".tga"),
 )
 # Listed, because some of Pillow's other readers start outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM", "TGA")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "TGA")
+_HEIF_SIGNATURE = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)", re.DOTALL)
+_TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels"
 _DECODING_ERRORS = (
     *(OSError, EOFError, ValueError, LookupError, TypeError),
     *(SyntaxError, RuntimeError, struct.error),
 )
 
 File = tuple[str | BinaryIO, str]  # What to read, and its name in messages.
-
-pi_heif.register_heif_opener()
-# Pillow's own limit would refuse the photos of 200-megapixel phones.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+Readable = str | os.PathLike[str] | BinaryIO  # A stream is closed once it has been read.
 
 
 def load_image(path: str | os.PathLike[str]) -> np.ndarray:
-    """What a viewer shows, as uint8 `[H, W, 3]`: upright, in sRGB, with transparency on white."""
+    """Reads an image as a viewer shows it: upright, in sRGB, with transparency on white.
+
+    Args:
+        path: An image file of up to 300 million pixels. Its content decides the format.
+
+    Returns:
+        The pixels, as uint8 `[H, W, 3]`.
+
+    Raises:
+        InputError: The file cannot be read, or its format needs an extra that is not installed.
+    """
     return np.array(decode(path, os.fspath(path)))
 
 
-def decode(
-    file: str | os.PathLike[str] | BinaryIO, name: str, at_least: int | None = None
-) -> Image.Image:
-    """`load_image` as a Pillow image. A large JPEG may shrink, to sides of `at_least` or more."""
+def lift_pillows_limit() -> None:
+    """Lets TIFF, WebP and GIF files reach `MAX_PIXELS`, as the other formats always can.
+
+    Their readers apply Pillow's own, lower limit. This raises it and silences its warning for
+    the whole process, so it is for programs to call, and not for libraries.
+    """
+    if Image.MAX_IMAGE_PIXELS is not None:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def decode(file: Readable, name: str, at_least: int | None = None) -> Image.Image:
+    """`load_image` as a Pillow image in RGB. The arguments are those of `opened`."""
     with opened(file, name, at_least) as image:
         return _to_srgb(image)
 
 
-def orientation(file: str | BinaryIO) -> int:
-    """The EXIF orientation of a file that is known to decode: 1 means stored upright."""
-    with Image.open(file, formats=_FORMATS) as image:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+def orientation(file: Readable, name: str) -> int:
+    """The EXIF orientation of the file called `name`, from 1 to 8. 1 means stored upright."""
+    with _reading(file, name) as stream:
+        return int(identify(stream, name).getexif().get(ExifTags.Base.Orientation, 1))
 
 
 @contextlib.contextmanager
 def opened(
-    file: str | os.PathLike[str] | BinaryIO,
-    name: str,
-    at_least: int | None = None,
-    raw: bool = False,
+    file: Readable, name: str, at_least: int | None = None, raw: bool = False
 ) -> Iterator[Image.Image]:
-    """The upright image in its own mode; `raw` leaves a deep TIFF's values unscaled."""
-    too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
+    """Yields the upright image in its own mode. A failure becomes an `InputError` that names it.
+
+    Args:
+        file: A path or a binary stream.
+        name: What messages call the file.
+        at_least: If given, a large JPEG may be decoded smaller, with sides of this or more.
+        raw: Leave the values of a TIFF with more than 8 bits a sample unscaled.
+    """
+    with _reading(file, name) as stream:
+        deep = None if raw else open_deep_tiff(stream, name, MAX_PIXELS)
+        image = deep or identify(stream, name)
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        _scale_transparent_colour(image)
+        ImageOps.exif_transpose(image, in_place=True)
+        yield image
+
+
+def identify(stream: BinaryIO, name: str) -> Image.Image:
+    """Reads the header of the file called `name`, and returns an image that loads on first use.
+
+    It stands in for `Image.open`, whose limit would refuse the photos of 200-megapixel phones.
+    """
+    stream.seek(0)
+    for reader in _readers(stream.read(16), name):
+        stream.seek(0)
+        try:
+            image = reader(stream, "")
+        except SyntaxError:  # Pillow's way to say that the file is in another format.
+            continue
+        require(image.width * image.height <= MAX_PIXELS, _TOO_LARGE)
+        return image
+    raise InputError("not an image in a supported format")
+
+
+def _readers(start: bytes, name: str) -> Iterator[Callable[[BinaryIO, str], Image.Image]]:
+    """The readers that may know a file which begins with `start`."""
+    Image.preinit()
+    for form in _FORMATS:
+        if form not in Image.OPEN:
+            Image.init()
+        reader, accepts = Image.OPEN[form]
+        if accepts is None or accepts(start) is True:  # Text means that the codec is absent.
+            yield reader
+    if _HEIF_SIGNATURE.match(start):  # Last, because some AVIF files begin in the same way.
+        yield import_extra("pi_heif", "formats", f"reading {name}").HeifImageFile
+
+
+@contextlib.contextmanager
+def _reading(file: Readable, name: str) -> Iterator[BinaryIO]:
     try:
         with open(file, "rb") if isinstance(file, str | os.PathLike) else file as stream:
-            deep = None if raw else open_deep_tiff(stream, MAX_PIXELS)
-            image = deep or Image.open(stream, formats=_FORMATS)
-            require(image.width * image.height <= MAX_PIXELS, too_large)
-            if at_least:
-                image.draft(None, (at_least, at_least))
-            _scale_transparent_colour(image)
-            ImageOps.exif_transpose(image, in_place=True)
-            yield image
+            yield stream
+    except MissingExtraError:
+        raise
     except Image.DecompressionBombError as error:
-        raise InputError(f"cannot read {name}: {too_large}") from error
-    except UnidentifiedImageError as error:
-        raise InputError(f"cannot read {name}: not an image in a supported format") from error
+        reason = _TOO_LARGE
+        pillows_limit = 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)  # Up to there, it only warns.
+        if pillows_limit < MAX_PIXELS:
+            reason = (
+                f"it has more than Pillow's limit of {pillows_limit:,} pixels for this format; "
+                "raise PIL.Image.MAX_IMAGE_PIXELS"
+            )
+        raise InputError(f"cannot read {name}: {reason}") from error
     except _DECODING_ERRORS as error:
-        reason = getattr(error, "strerror", None) or error
+        reason = getattr(error, "strerror", None) or str(error)
         raise InputError(f"cannot read {name}: {reason}") from error
 
 
@@ -105,7 +168,8 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         alpha = image.getchannel("A")
     mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     image = image.convert(mode)
-    if profile and (transform := _profile_transform(profile, mode)):
+    transform = _profile_transform(profile, mode) if profile else None
+    if transform:
         image = transform.apply(image)
     elif mode != "RGB":
         image = image.convert("RGB")

@@ -1,6 +1,5 @@
 """A grey page with the DCT coefficients and quantisation table of its last JPEG compression."""
 
-import importlib
 import io
 import tempfile
 import threading
@@ -11,8 +10,8 @@ import numpy as np
 from einops import rearrange
 from PIL import Image
 
-from gbgm_jax.data.decode.images import orientation
-from gbgm_jax.errors import InputError
+from gbgm_jax.data.decode.images import identify, orientation
+from gbgm_jax.extras import import_extra
 
 # jpeglib keeps a file's metadata segments in C globals. It overruns them if two threads read at
 # once, if there are too many, or if one is empty.
@@ -23,15 +22,6 @@ class Compressed(NamedTuple):
     grey: np.ndarray
     coefficients: np.ndarray  # Magnitudes up to 255, each in its block, over whole blocks.
     table: np.ndarray
-
-
-def optional_module(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"this needs {name}: run `pip install '.[tampering]'` in the project's folder"
-        ) from error
 
 
 def encode(image: Image.Image, quality: SupportsInt) -> bytes:
@@ -45,7 +35,7 @@ def compress(image: Image.Image, qualities: Iterable[int]) -> Compressed:
     image = image.convert("L")
     for quality in qualities:
         content = encode(image, quality)
-        image = Image.open(io.BytesIO(content))
+        image = identify(io.BytesIO(content), "a page")
     return Compressed(np.asarray(image), *_read(content))
 
 
@@ -55,10 +45,10 @@ def as_stored(image: Image.Image, content: bytes, most_step: int) -> Compressed:
     Any other page is saved once at quality 100, which keeps the traces of its history.
     """
     if content.startswith(b"\xff\xd8"):
-        stored: Any = Image.open(io.BytesIO(content), formats=["JPEG"])
+        stored: Any = identify(io.BytesIO(content), "a page")
         channel, _, _, table = stored.layer[0]
         luminance = stored.mode in ("L", "RGB") and channel != ord("R")
-        upright = orientation(io.BytesIO(content)) == 1
+        upright = orientation(io.BytesIO(content), "a page") == 1
         readable = len(stored.applist) < _MOST_SEGMENTS and all(data for _, data in stored.applist)
         if luminance and upright and readable and max(stored.quantization[table]) <= most_step:
             return Compressed(np.asarray(image.convert("L")), *_read(content))
@@ -66,11 +56,12 @@ def as_stored(image: Image.Image, content: bytes, most_step: int) -> Compressed:
 
 
 def _read(content: bytes) -> tuple[np.ndarray, np.ndarray]:
+    jpeglib = import_extra("jpeglib", "tampering", "reading a JPEG's coefficients")
     with tempfile.NamedTemporaryFile(suffix=".jpg") as file:  # jpeglib reads only from a path.
         file.write(content)
         file.flush()
         with _READING:  # The coefficients load later, and need no lock.
-            jpeg = optional_module("jpeglib").read_dct(file.name)
+            jpeg = jpeglib.read_dct(file.name)
         magnitudes = np.minimum(np.abs(jpeg.Y), 255).astype(np.uint8)
         table = jpeg.qt[jpeg.quant_tbl_no[0]].astype(np.uint8)
     return rearrange(magnitudes, "h w y x -> (h y) (w x)"), table

@@ -77,7 +77,7 @@ class BoxSource:
         sides = np.tile(image.size, 2).astype(np.float32)
         boxes = objects.boxes * sides if size == FRACTIONS else objects.boxes
         if size not in (None, FRACTIONS, image.size):
-            turn = orientation(self.file(index)[0]) if size == image.size[::-1] else 1
+            turn = orientation(*self.file(index)) if size == image.size[::-1] else 1
             require(
                 turn > 4,
                 f"{name} is {image.width}x{image.height}, but its boxes are for {size}",

@@ -1,47 +1,20 @@
 """Images with a class for each pixel, and what the values in their mask files mean."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.decode.images import File, decode, opened
+from gbgm_jax.data.decode.images import File, decode
+from gbgm_jax.data.decode.label_maps import IGNORED, read_mask, read_values
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.data.sources import digest
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.extras import MissingExtraError
 from gbgm_jax.progress import progress_bar, say
 
-IGNORED = 255
 _MOST_UNNAMED = 200  # Classes.
-
-
-def read_values(file: File, red_only: bool = False) -> np.ndarray:
-    """A mask file's numbers, as uint8 `[H, W]`: palette indices or grey levels, never colours."""
-    name = file[1]
-    with opened(*file, raw=True) as image:
-        require(image.format != "JPEG", "a JPEG blurs labels; save masks as PNG")
-        values = np.asarray(image.convert("L") if image.mode == "1" else image)
-        bands = image.getbands()
-    if values.ndim == 3:
-        grey = red_only or "G" not in bands or (values[..., :3] == values[..., :1]).all()
-        require(grey, f"{name} is in colour; a mask must hold class numbers, as grey or a palette")
-        values = values[..., 0]
-    labels = values.astype(np.uint8)
-    require((labels == values).all(), f"{name} has labels that are not whole numbers up to 255")
-    return labels
-
-
-def read_mask(file: File, image: Image.Image, red_only: bool = False) -> np.ndarray:
-    """`read_values`, for a mask that must have the size of its `image`."""
-    values = read_values(file, red_only)
-    height, width = values.shape
-    require(
-        (width, height) == image.size,
-        f"{file[1]} is {width}x{height}, but its image is {image.width}x{image.height}",
-    )
-    return values
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -78,20 +51,24 @@ def _values_used(sources: Sequence[MaskSource], workers: int | None) -> set[int]
     """A mask that cannot be read is passed over here, and named when it is needed."""
     places = [(source, index) for source in sources for index in range(len(source))]
 
-    def values(place: int) -> np.ndarray:
+    def values(place: int) -> list[int]:
         source, index = places[place]
-        return np.flatnonzero(
-            np.bincount(read_values(source.files(index)[1], source.red_only).ravel())
-        )
+        _, mask_file = source.files(index)
+        counts = np.bincount(read_values(mask_file, source.red_only).ravel())
+        return np.flatnonzero(counts).tolist()
 
-    def if_readable(place: int) -> np.ndarray:
-        with contextlib.suppress(InputError):
+    def if_readable(place: int) -> list[int]:
+        try:
             return values(place)
-        return np.zeros(0, int)
+        except MissingExtraError:
+            raise
+        except InputError:
+            return []
 
     found = in_parallel(if_readable, range(len(places)), workers)
     bar = progress_bar("reading masks", iterable=found, total=len(places), leave=False)
-    return {int(value) for some in bar for value in some} or set(values(0).tolist())
+    used = {value for in_one_mask in bar for value in in_one_mask}
+    return used or set(values(0))  # If no mask can be read, this raises the first one's error.
 
 
 def with_classes(

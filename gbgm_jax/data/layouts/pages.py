@@ -12,13 +12,13 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.decode.images import File, decode
-from gbgm_jax.data.decode.jpeg import optional_module
+from gbgm_jax.data.decode.label_maps import read_mask
 from gbgm_jax.data.layouts.folders import entries
-from gbgm_jax.data.layouts.label_maps import read_mask
 from gbgm_jax.data.layouts.mask_folders import MASK_FOLDERS, pair_masks
 from gbgm_jax.data.layouts.paired_folders import paired_layout
 from gbgm_jax.data.sources import digest
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.extras import import_extra
 
 PAGE_CLASSES = ("pristine", "tampered")
 _TEXT_FOLDER = "text_masks"
@@ -128,7 +128,7 @@ def _databases(root: Path) -> dict[str, Path]:
 
 @functools.cache  # LMDB refuses to open a database twice in one process.
 def _opened(folder: Path) -> Any:
-    lmdb = optional_module("lmdb")
+    lmdb = import_extra("lmdb", "tampering", f"reading the database {folder}")
     try:
         database = lmdb.open(str(folder), readonly=True, lock=False, readahead=False)
     except lmdb.Error as error:

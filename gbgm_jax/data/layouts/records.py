@@ -5,18 +5,18 @@ import dataclasses
 import functools
 import io
 import os
-import struct
+import sys
 from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from array_record.python.array_record_module import ArrayRecordReader
 from PIL import Image
 from tensorflow_datasets.proto import tf_example_pb2
 
 from gbgm_jax.data.decode.images import decode
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.extras import import_extra
 from gbgm_jax.progress import progress_bar
 
 # A TFRecord is its length (8 bytes), a checksum (4), the payload and another checksum (4).
@@ -55,8 +55,16 @@ class ArrayRecordFiles(Shards):
 
 
 @contextlib.contextmanager
-def _array_record(path: str) -> Iterator[ArrayRecordReader]:
-    reader = ArrayRecordReader(path, "readahead_buffer_size:0", file_reader_buffer_size=1 << 15)
+def _array_record(path: str) -> Iterator[Any]:
+    require(
+        sys.platform != "win32",
+        f"{path} is an ArrayRecord file, and array-record has no build for Windows; "
+        "use the set in TFRecord form, or use WSL",
+    )
+    module = import_extra("array_record.python.array_record_module", "records", f"reading {path}")
+    reader = module.ArrayRecordReader(
+        path, "readahead_buffer_size:0", file_reader_buffer_size=1 << 15
+    )
     try:
         with contextlib.closing(reader):  # It reports a file that it could not open on closing.
             yield reader
@@ -74,7 +82,8 @@ class TFRecordFiles(Shards):
     def _read(self, shard: int, place: int) -> bytes:
         start, stop = self._offsets[shard][place : place + 2]
         with open(self._paths[shard], "rb", buffering=0) as file:
-            return os.pread(file.fileno(), stop - start, start)[_HEADER_BYTES:-_FOOTER_BYTES]
+            file.seek(start)
+            return file.read(stop - start)[_HEADER_BYTES:-_FOOTER_BYTES]
 
 
 def _offsets(path: str) -> np.ndarray:
@@ -82,7 +91,8 @@ def _offsets(path: str) -> np.ndarray:
     offsets, size = array("q", [0]), os.path.getsize(path)
     with open(path, "rb", buffering=0) as file:
         while offsets[-1] + _HEADER_BYTES <= size:
-            (length,) = struct.unpack("<Q", os.pread(file.fileno(), 8, offsets[-1]))
+            file.seek(offsets[-1])
+            length = int.from_bytes(file.read(8), "little")
             offsets.append(offsets[-1] + _HEADER_BYTES + min(length, size) + _FOOTER_BYTES)
     require(offsets[-1] == size, f"{path} is cut short, or is not a TFRecord file")
     return np.array(offsets)

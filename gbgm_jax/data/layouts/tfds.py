@@ -31,8 +31,9 @@ from gbgm_jax.progress import progress_bar, say
 # Preparing needs TensorFlow, which would take the accelerator's memory: it gets its own process.
 _PREPARE = """
 import sys, tensorflow_datasets as tfds
+form = "tfrecord" if sys.platform == "win32" else "array_record"  # Windows has no array-record.
 try:
-    builder = tfds.builder(sys.argv[1], data_dir=sys.argv[2], file_format="array_record")
+    builder = tfds.builder(sys.argv[1], data_dir=sys.argv[2], file_format=form)
     builder.download_and_prepare()
 except Exception as error:
     sys.exit(" ".join(f"{type(error).__name__}: {error}".partition("Available")[0].split())[:400])

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-import yaml
-
 from gbgm_jax.data.layouts.boxes import FRACTIONS, Annotation, Kind, Objects
 from gbgm_jax.data.layouts.listing import class_name
 from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.extras import import_extra
 
 NAME_FILES = ("classes.txt", "obj.names")
 MOST_CLASSES = 100_000
@@ -61,6 +60,7 @@ def yolo_names(folders: Iterable[Path]) -> list[str]:
 
 
 def _yaml_names(path: Path) -> list[str]:
+    yaml = import_extra("yaml", "detection", f"reading {path}")
     try:  # The base loader leaves text as text: a class may be called `no`, or `01`.
         content = yaml.load("".join(text_lines(path)), yaml.BaseLoader)
     except yaml.YAMLError as error:

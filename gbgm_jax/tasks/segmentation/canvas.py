@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.layouts.label_maps import IGNORED
+from gbgm_jax.data.decode.label_maps import IGNORED
 
 
 @dataclasses.dataclass(frozen=True)
