@@ -1,7 +1,7 @@
 """From `data.source` to a data set."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -20,7 +20,8 @@ from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.streams import Stream
 
 Splits = tuple[Mapping[str, Source], Sequence[str]]  # The sources by split, and their classes.
-# Takes the options and any trained model's classes. None means that the data are sorted by class.
+# A task's way to list its data. It takes the options and the classes of a trained model, if there
+# is one. It returns None if the data are sorted into classes, which this package lists itself.
 Lister = Callable[[DataOptions, Sequence[str]], Splits | None]
 
 
@@ -39,16 +40,19 @@ def open_dataset(options: DataOptions, lister: Lister | None = None) -> Dataset:
 
     Args:
         options: A config's `data` section.
-        lister: A task's `list_splits`, for data that are not sorted into classes.
+        lister: Lists data that are not sorted into classes, such as images with masks or boxes.
+            It is called with `options` and no class names.
 
     Returns:
-        The training and evaluation images, and the classes.
+        The training and evaluation examples, and the classes. Images are decoded only when they
+        are read, unless `options.skip_unreadable` is set.
     """
     require(options.source, "say where the images are, with --config.data.source=DIR")
     splitting = Splitting(
         options.eval_split, options.val_fraction, options.split_seed, options.tuning
     )
-    if lister and (listed := lister(options, ())):
+    listed = lister(options, ()) if lister else None
+    if listed:
         dataset = _assemble(options.source, listed, splitting)
     else:
         dataset = with_selected_classes(_open(options.source, options.tfds_dir, splitting), options)
@@ -83,14 +87,19 @@ def _open(source: str, tfds_dir: str, splitting: Splitting) -> Dataset:
 
 
 def limited(source: Source, limit: int, seed: int) -> Source:
-    """A seeded choice of `limit` examples; 0 means all."""
+    """`limit` examples of `source`, drawn with `seed`, in their own order. A limit of 0 is all."""
     if not 0 < limit < len(source):
         return source
-    return Subset(source, np.sort(Stream.SUBSET.generator(seed).permutation(len(source))[:limit]))
+    shuffled = Stream.SUBSET.generator(seed).permutation(len(source))
+    return Subset(source, np.sort(shuffled[:limit]))
 
 
 def readable(source: Source, workers: int | None) -> tuple[Source, list[str]]:
-    """The examples that decode, and the names of the others."""
+    """Decodes all of `source` on `workers` threads, to find the examples that cannot be read.
+
+    Returns:
+        The readable examples, and the names of the others.
+    """
 
     def decodes(index: int) -> bool:
         try:
@@ -101,7 +110,7 @@ def readable(source: Source, workers: int | None) -> tuple[Source, list[str]]:
             return False
         return True
 
-    results: Iterator[bool] = in_parallel(decodes, range(len(source)), workers)
+    results = in_parallel(decodes, range(len(source)), workers)
     good = np.fromiter(progress_bar("reading", iterable=results, total=len(source)), bool)
     require(good.any(), f"no image of a split can be read, starting with {source.name(0)}")
     skipped = [source.name(int(index)) for index in np.flatnonzero(~good)]

@@ -24,7 +24,7 @@ def open_evaluation(
     held_out: Sequence[str] = (),
     trained_on: bool = False,
 ) -> Source:
-    """The evaluation split of `options.source`, or all of its images if it has none.
+    """Opens the evaluation split of `options.source`, or all of its images if it has none.
 
     Args:
         options: The `data` section.
@@ -36,9 +36,12 @@ def open_evaluation(
         held_out: The images that the model's run drew for evaluation. Where the data have no
             split of their own and hold these images, only they are scored.
         trained_on: These are the model's training data, so only a split of them will do.
-    """
 
+    Returns:
+        The examples, with labels that are numbered as the model's classes are.
+    """
     require(options.source, "say where the images are, with --config.data.source=DIR")
+    other_classes = f"{options.source} has other classes than the model"
 
     def fit(names: Sequence[str]) -> bool:
         same = list(names) == list(class_names) if by_name else len(names) == len(class_names)
@@ -48,19 +51,19 @@ def open_evaluation(
     listed = lister(options, class_names) if lister else None
     if listed:
         sources, names = listed
-        require(fit(names), _other_classes(options))
+        require(fit(names), other_classes)
         chosen = splitting.choose(list(sources), options.source)
         require(chosen or "train" in sources, f"{options.source} has no train split")
         source, is_split = sources[chosen or "train"], chosen is not None
     elif options.source == "sample" or is_tfds(options.source) or not labelled:
         dataset = open_dataset(options)
-        require(fit(dataset.class_names), _other_classes(options))
+        require(fit(dataset.class_names), other_classes)
         return dataset.eval
     else:
         root, listing, is_split = _list(Path(options.source).expanduser(), splitting)
         if options.class_limit or options.class_list:
             listing = listing.only(class_names)
-            require(listing.paths, _other_classes(options))
+            require(listing.paths, other_classes)
         if not by_name:
             found = sorted(set(listing.classes))
             require(
@@ -77,10 +80,6 @@ def open_evaluation(
         source = part or source
     source = limited(source, options.eval_limit, options.split_seed)
     return readable(source, options.workers)[0] if options.skip_unreadable else source
-
-
-def _other_classes(options: DataOptions) -> str:
-    return f"{options.source} has other classes than the model"
 
 
 def _list(path: Path, splitting: Splitting) -> tuple[Path, Listing, bool]:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,17 +16,21 @@ from gbgm_jax.trees import HostArrays
 
 Result = TypeVar("Result")
 
-# Those that this process may use, which under a scheduler are fewer than the machine has.
+# The cores that this process may use. A cluster's scheduler may grant fewer than the machine has.
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Examples:
-    """A task's view of a source: `make(index, rng)` gives one example as fixed-size arrays.
+    """A task's view of a source: each example as arrays of a fixed size.
 
-    `rng` is None unless `random` is set. Examples that are not random can be made just once.
-    `finish` reduces one example's statistics on the host, where scoring has no fixed shape.
-    With `alternate_flips`, each example is mirrored in every second epoch.
+    Attributes:
+        count: The number of examples.
+        make: Takes an index below `count` and a random generator, and returns that example. The
+            generator is None unless the example is for training and `random` is set.
+        random: Whether `make` draws anything. If it does not, each example can be made just once.
+        finish: Reduces one example's statistics on the host, where scoring has no fixed shape.
+        alternate_flips: Whether each example is mirrored in every second epoch.
     """
 
     count: int
@@ -35,14 +40,24 @@ class Examples:
     alternate_flips: bool = False
 
     def make_at(self, seed: int, index: int, place: int) -> HostArrays:
-        """The example as it is at one place in a run."""
-        return self.make(index, Stream.HOST_CROPS.generator(seed, place) if self.random else None)
+        """Example `index`, as it is drawn after `place` others in the run that has this `seed`."""
+        rng = Stream.HOST_CROPS.generator(seed, place) if self.random else None
+        return self.make(index, rng)
 
     def marks(self, seed: int, indices: np.ndarray, places: np.ndarray) -> HostArrays:
-        """What a training batch holds besides its examples, since it changes with the epoch."""
+        """The arrays that a training batch holds besides its examples, as they vary by epoch.
+
+        Args:
+            seed: The run's seed.
+            indices: The examples' indices.
+            places: For each, the number of examples that the run has drawn before it.
+
+        Returns:
+            With `alternate_flips`, a boolean `mirrored` in the shape of `indices`; else nothing.
+        """
         if not self.alternate_flips:
             return {}
-        odd_epoch = places // self.count % 2 == 1
+        odd_epoch = (places // self.count) % 2 == 1
         return {"mirrored": _mirrored_at_first(seed, self.count)[indices] ^ odd_epoch}
 
 
@@ -57,7 +72,10 @@ def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
 
 
 def shuffled_indices(seed: int, count: int, places: np.ndarray) -> np.ndarray:
-    """The examples at `places` in an endless series of shuffled epochs."""
+    """The indices at `places` in an endless series of epochs, in the shape of `places`.
+
+    Each epoch holds 0 to `count - 1`, in an order that depends only on `seed` and its number.
+    """
     epochs, offsets = np.divmod(places, count)
     indices = np.empty_like(offsets)
     for epoch in np.unique(epochs):
@@ -98,10 +116,12 @@ def in_parallel(
 
 
 def stack(examples: Sequence[HostArrays]) -> HostArrays:
+    """Joins one or more examples with the same keys and shapes along a new first axis."""
     return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
 
 
 def unstack(batch: HostArrays) -> list[HostArrays]:
+    """Splits a batch along its first axis, into its examples."""
     return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
 
 
@@ -112,12 +132,21 @@ def load_batches(
     seed: int,
     workers: int | None,
 ) -> Iterator[HostArrays]:
-    """One batch for each step. `rows(step)` gives its examples' indices and places in the run."""
+    """Makes examples in parallel, and yields one stacked batch for each step.
+
+    Args:
+        examples: What to make.
+        rows: Takes a step, and returns two `[N]` arrays: its examples' indices, and their places
+            in the run. `N` is the same for every step.
+        steps: Consecutive steps.
+        seed: The run's seed.
+        workers: As for `in_parallel`.
+    """
     if not steps:
         return
     rows = functools.lru_cache(maxsize=16)(rows)
     size = len(rows(steps[0])[0])
-    chunk = next(n for n in (8, 4, 2, 1) if size % n == 0)  # Fewer hand-overs between threads.
+    chunk = math.gcd(size, 8)  # Examples are made several at a time, for fewer hand-overs.
 
     def make(start: int) -> list[HostArrays]:
         step, row = divmod(start, size)

@@ -13,16 +13,18 @@ INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
 _ASPECTS = (3 / 4, 4 / 3)
 _CROP_ATTEMPTS = 10
 
-Box = tuple[float, float, float, float]
+Box = tuple[float, float, float, float]  # Left, top, right and bottom, in pixels.
 
 
 @dataclasses.dataclass(frozen=True)
 class Resizer:
-    """Makes uint8 squares of `size`.
+    """Turns images of any size into uint8 squares.
 
     Attributes:
+        size: The square's side, in pixels.
         mode: `crop` takes the central square, and `squash` takes the whole image.
-        crop_fraction: The part of the shorter side that `crop` takes.
+        crop_fraction: The part of the shorter side that `crop` takes, above 0 and at most 1.
+        interpolation: `nearest`, `bilinear`, `bicubic` or `lanczos`.
         scale: If given, images that come with a generator get a random resized crop instead,
             whose share of the area lies in this range.
     """
@@ -43,13 +45,22 @@ class Resizer:
 
     @property
     def source_side(self) -> int:
-        """A shorter side with pixels to spare for any crop, so that decoding can skip the rest."""
+        """The shorter side to decode an image at, so that any crop has enough pixels."""
         smallest = self.crop_fraction / 2
         if self.scale:
             smallest = min(smallest, math.sqrt(self.scale[0] * _ASPECTS[0]))
         return math.ceil(self.size / smallest)
 
     def __call__(self, image: Image.Image, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Crops and resizes one image.
+
+        Args:
+            image: An RGB image of any size.
+            rng: Draws the random resized crop, if there is a `scale`. Evaluation passes None.
+
+        Returns:
+            The pixels, as uint8 `[size, size, 3]`.
+        """
         if self.scale and rng is not None:
             box = _random_box(rng, *image.size, self.scale)
         elif self.mode == "squash":
@@ -60,7 +71,14 @@ class Resizer:
         return np.asarray(image.resize((self.size, self.size), resample, box))
 
     def load(self, path: str) -> np.ndarray:
-        """A file's image, as evaluation would see it."""
+        """Reads an image as evaluation would see it.
+
+        Args:
+            path: The image's file.
+
+        Returns:
+            The pixels, as uint8 `[size, size, 3]`.
+        """
         return self(decode(path, path, self.source_side))
 
     def _central_box(self, width: int, height: int) -> Box:

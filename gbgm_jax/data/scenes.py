@@ -1,7 +1,6 @@
 """The sample with masks or boxes: the bundled items, scattered over coloured backgrounds."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,9 +15,10 @@ _DARKEST = 16  # Anything darker is the black around an item.
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scenes:
-    """Each item appears in one scene, which depends only on its index.
+    """A source of scenes that each show three of `items`, and depend only on their index.
 
-    The labels are a map of classes, or else `boxes`; an item that is mostly covered is difficult.
+    A scene's label is a map of `SCENE_CLASSES`. With `boxes` it is `Objects` instead, among which
+    an item that is mostly covered is difficult.
     """
 
     items: ArraySource
@@ -34,17 +34,22 @@ class Scenes:
     def box_counts(self) -> np.ndarray:
         return np.full(len(self), _ITEMS)
 
-    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Any]:
+    def read(
+        self, index: int, at_least: int | None = None
+    ) -> tuple[Image.Image, np.ndarray | Objects]:
         rng = np.random.default_rng([len(self), index])
         corners = Image.fromarray(rng.integers(0, 110, (3, 3, 3), np.uint8))
         pixels = np.array(corners.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))
-        classes = self.items.labels[_ITEMS * index :][:_ITEMS]
-        owners, shapes = np.zeros((_SIDE, _SIDE), np.uint8), []
-        for number, item in enumerate(self.items.images[_ITEMS * index :][:_ITEMS], start=1):
+        shown = slice(_ITEMS * index, _ITEMS * (index + 1))
+        classes = self.items.labels[shown]
+        owners = np.zeros((_SIDE, _SIDE), np.uint8)  # Each pixel's topmost item, counted from 1.
+        shapes = []  # Each item's pixels, before later items cover any.
+        for number, item in enumerate(self.items.images[shown], start=1):
             side = int(rng.integers(24, 37))
             grey = np.asarray(Image.fromarray(item).resize((side, side)))
             top, left = rng.integers(0, _SIDE - side + 1, 2)
-            window, solid = np.s_[top : top + side, left : left + side], grey > _DARKEST
+            window = np.s_[top : top + side, left : left + side]
+            solid = grey > _DARKEST
             pixels[window][solid] = (100 + 0.6 * grey[solid, None]) * rng.uniform(0.6, 1, 3)
             owners[window][solid] = number
             shapes.append(owners == number)
@@ -53,7 +58,8 @@ class Scenes:
         rows = []
         for number, (shape, label) in enumerate(zip(shapes, classes, strict=True), start=1):
             kind = Kind.DIFFICULT if (owners[shape] == number).mean() < 0.5 else Kind.PLAIN
-            rows.append((*(Image.fromarray(shape).getbbox() or (0,) * 4), label, kind))
+            box = Image.fromarray(shape).getbbox() or (0, 0, 0, 0)
+            rows.append((*box, label, kind))
         return Image.fromarray(pixels), Objects.of(rows)
 
     def identity(self) -> bytes:
@@ -61,4 +67,5 @@ class Scenes:
 
 
 def open_scenes(boxes: bool = False) -> dict[str, Scenes]:
+    """The sample's `train` and `test` scenes, labelled with `boxes` or else with masks."""
     return {items.split: Scenes(items, boxes) for items in open_sample()}

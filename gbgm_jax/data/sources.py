@@ -20,6 +20,7 @@ SAMPLE_CLASSES = (
 
 
 def digest(names: Sequence[str], *arrays: np.ndarray) -> bytes:
+    """The SHA-256 of `names` and of the bytes of `arrays`, for a source's `identity`."""
     total = hashlib.sha256("\0".join(names).encode(errors="surrogateescape"))
     for array in arrays:
         total.update(array.tobytes())
@@ -27,21 +28,49 @@ def digest(names: Sequence[str], *arrays: np.ndarray) -> bytes:
 
 
 class Source(Protocol):
-    def __len__(self) -> int: ...
+    """Random access to examples, numbered from 0. Several threads may read at once."""
+
+    def __len__(self) -> int:
+        """The number of examples."""
 
     def name(self, index: int) -> str:
-        """What identifies the example, wherever the data set is stored."""
+        """Names an example in a way that does not change when the data set moves.
+
+        Args:
+            index: The example's number, from 0 to `len(self) - 1`.
+
+        Returns:
+            Its name, which is often its path inside the data set.
+        """
 
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Any]:
-        """The RGB image and its label, in the task's form. For `at_least`, see `decode`."""
+        """Decodes an example, or raises an `InputError` that names its file.
+
+        Args:
+            index: The example's number, from 0 to `len(self) - 1`.
+            at_least: If given, the image may come smaller than it is stored, with sides of this
+                many pixels or more. Sources whose labels lie on the pixels ignore it.
+
+        Returns:
+            The RGB image and its label. The task decides the label's type: a class's number, a
+            uint8 `[H, W]` map of classes, `Objects` or `Marks`.
+        """
 
     def identity(self) -> bytes:
-        """Changes when the examples' names, order or labels do."""
+        """Bytes that change when the examples' names, order or listed labels do."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    """`drawn_split` says that `eval` was held out of the training images, not given."""
+    """The examples that a run trains on, and those that it is scored on.
+
+    Attributes:
+        train: The training examples.
+        eval: The evaluation examples.
+        class_names: The classes, in the order of their numbers. Unlabelled images have none.
+        drawn_split: Whether `eval` was held out of the training images, and not given.
+        skipped: The names of the examples that were left out as unreadable.
+    """
 
     train: Source
     eval: Source
@@ -51,18 +80,35 @@ class Dataset:
 
     @functools.cached_property
     def fingerprint(self) -> str:
+        """A hash of both splits' identities and the classes, by which a run knows its data."""
         parts = (self.train.identity(), self.eval.identity(), repr(list(self.class_names)).encode())
         return hashlib.sha256(b"\0".join(parts)).hexdigest()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class NamedSource:
+    """The base of sources that keep a list of their examples' `names`."""
+
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def name(self, index: int) -> str:
+        return self.names[index]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class FileSource:
+    """Image files at `paths`, whose class numbers are the `[N]` `labels`."""
+
     root: str
     paths: Sequence[str]  # Relative to `root`, or absolute.
     labels: np.ndarray
 
     @classmethod
     def unlabelled(cls, paths: Sequence[str], root: str = "") -> "FileSource":
+        """The files at `paths` below `root`, each with the label 0."""
         return cls(root, paths, np.zeros(len(paths), np.int32))
 
     def __len__(self) -> int:
@@ -84,6 +130,8 @@ class FileSource:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ArraySource:
+    """uint8 `images`, `[N, H, W]` or `[N, H, W, 3]`, with `[N]` `labels`, named after `split`."""
+
     split: str
     images: np.ndarray
     labels: np.ndarray
@@ -103,6 +151,8 @@ class ArraySource:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Subset:
+    """The examples of `source` at `indices`, in that order."""
+
     source: Source
     indices: np.ndarray
 
@@ -112,15 +162,18 @@ class Subset:
     def name(self, index: int) -> str:
         return self.source.name(int(self.indices[index]))
 
-    @property
-    def labels(self) -> np.ndarray:
-        return getattr(self.source, "labels")[self.indices]  # noqa: B009 - not every source has them
-
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Any]:
         return self.source.read(int(self.indices[index]), at_least)
 
     def identity(self) -> bytes:
         return self.source.identity() + self.indices.astype("<i8").tobytes()
+
+
+def labels_of(source: Source) -> np.ndarray:
+    """The `[N]` class numbers of a source of classified images, without decoding any."""
+    if isinstance(source, Subset):
+        return labels_of(source.source)[source.indices]
+    return getattr(source, "labels")  # noqa: B009 - other kinds of source have none
 
 
 def open_sample() -> tuple[ArraySource, ArraySource]:

@@ -19,19 +19,29 @@ _READING, _MOST_SEGMENTS = threading.Lock(), 50
 
 
 class Compressed(NamedTuple):
+    """A page as its last JPEG compression left it.
+
+    Attributes:
+        grey: The pixels, as uint8 `[H, W]`.
+        coefficients: The DCT coefficients' magnitudes, cut off at 255, each at its place in its
+            block of 8x8. They are uint8, with `H` and `W` rounded up to whole blocks.
+        table: The quantisation steps, as uint8 `[8, 8]`.
+    """
+
     grey: np.ndarray
-    coefficients: np.ndarray  # Magnitudes up to 255, each in its block, over whole blocks.
+    coefficients: np.ndarray
     table: np.ndarray
 
 
 def encode(image: Image.Image, quality: SupportsInt) -> bytes:
+    """The bytes of `image` as a JPEG file, at a `quality` from 0 to 100."""
     file = io.BytesIO()
     image.save(file, "JPEG", quality=int(quality), comment=b"")
     return file.getvalue()
 
 
 def compress(image: Image.Image, qualities: Iterable[int]) -> Compressed:
-    """Makes the image grey, and saves it once at each of one or more qualities."""
+    """Makes `image` grey, and saves it at each of one or more `qualities`, from 0 to 100."""
     image = image.convert("L")
     for quality in qualities:
         content = encode(image, quality)
@@ -40,9 +50,14 @@ def compress(image: Image.Image, qualities: Iterable[int]) -> Compressed:
 
 
 def as_stored(image: Image.Image, content: bytes, most_step: int) -> Compressed:
-    """The file's own coefficients if it is an upright JPEG whose steps are within `most_step`.
+    """A page with its file's own coefficients, where those can be used.
 
     Any other page is saved once at quality 100, which keeps the traces of its history.
+
+    Args:
+        image: The decoded page.
+        content: The bytes of its file. Only an upright JPEG's coefficients can be used.
+        most_step: The largest quantisation step that they may have.
     """
     if content.startswith(b"\xff\xd8"):
         stored: Any = identify(io.BytesIO(content), "a page")

@@ -6,28 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
-from gbgm_jax.data.layouts.boxes import (
-    FRACTIONS,
-    Annotation,
-    BoxSource,
-    Objects,
-    with_shared_classes,
-)
+from gbgm_jax.data.layouts.boxes import Annotation, BoxSource, Objects, with_shared_classes
 from gbgm_jax.data.layouts.coco import find_coco, read_coco
 from gbgm_jax.data.layouts.folders import entries, find_images
 from gbgm_jax.data.layouts.paired_folders import paired_layout
 from gbgm_jax.data.layouts.voc import Pairs, find_voc, read_voc
 from gbgm_jax.data.layouts.yolo_labels import MOST_CLASSES, NAME_FILES, read_yolo, yolo_names
-from gbgm_jax.errors import require
+from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say
 
-Listed = dict[str, tuple[BoxSource, Sequence[str]]]
+Listed = dict[str, tuple[BoxSource, Sequence[str]]]  # Each split, with its own class names.
+_EMPTY = Annotation(Objects.none())  # For an image with no label file.
 
 
 def list_box_folders(
     source: str, class_names: Sequence[str] = ()
 ) -> tuple[Mapping[str, BoxSource], Sequence[str]]:
-    """Each split, and the classes. `class_names` are a trained model's."""
+    """Lists images with boxes.
+
+    Args:
+        source: A folder, a COCO file, or YOLO's data.yaml.
+        class_names: A trained model's classes, if there is one.
+
+    Returns:
+        The sources by split, and the classes.
+    """
     path = Path(source).expanduser()
     require(path.exists(), f"data.source {path} does not exist")
     if path.suffix.lower() == ".json":
@@ -37,9 +40,8 @@ def list_box_folders(
         path.is_dir() or path.suffix.lower() in (".yaml", ".yml"),
         f"data.source {path} is not a folder, a COCO file or YOLO's data.yaml",
     )
-    return with_shared_classes(
-        _list(path if path.is_dir() else path.parent, class_names), class_names
-    )
+    root = path if path.is_dir() else path.parent
+    return with_shared_classes(_list(root, class_names), class_names)
 
 
 def _list(root: Path, of_model: Sequence[str]) -> Listed:
@@ -47,15 +49,17 @@ def _list(root: Path, of_model: Sequence[str]) -> Listed:
         return _from_xml(root, splits)
     top, folders = paired_layout(root, ("labels", "annotations"), "labels", side_by_side=True)
     for ending in (".xml", ".txt"):
-        splits = {split: _paired(*pair, ending) for split, pair in folders.items()}
-        splits = {split: pairs for split, pairs in splits.items() if any(p for _, p in pairs)}
+        paired = {split: _paired(*pair, ending) for split, pair in folders.items()}
+        splits = {split: pairs for split, pairs in paired.items() if any(file for _, file in pairs)}
         if not splits:
             continue
         for split in folders.keys() - splits.keys() - {"test"}:
-            require(False, f"{folders[split][1]} has no {ending} labels for the {split} images")
+            raise InputError(f"{folders[split][1]} has no {ending} labels for the {split} images")
         if ending == ".xml":
             return _from_xml(top, splits)
-        places = [top, *(p for _, labels in folders.values() for p in (labels, labels.parent))]
+        places = [top]
+        for _, labels in folders.values():
+            places += [labels, labels.parent]
         inside = [place for place in places if place.is_relative_to(top)]
         return _from_text(top, splits, yolo_names(inside), of_model)
     if files := find_coco(root):
@@ -97,21 +101,21 @@ def _from_xml(root: Path, splits: Mapping[str, Pairs]) -> Listed:
     listed: Listed = {}
     for split, pairs in splits.items():
         numbers: dict[str, int] = {}
-        empty = Annotation(Objects.none())
-        annotations = [read_voc(file, numbers) if file else empty for file in _label_files(pairs)]
+        annotations = [read_voc(file, numbers) if file else _EMPTY for file in _label_files(pairs)]
         names = sorted(numbers)
-        source = _source(root, pairs, annotations)
-        listed[split] = source.renumbered(np.array([names.index(n) for n in numbers])), names
+        sorted_numbers = np.array([names.index(name) for name in numbers])
+        listed[split] = _source(root, pairs, annotations).renumbered(sorted_numbers), names
     return listed
 
 
 def _from_text(
     root: Path, splits: Mapping[str, Pairs], names: Sequence[str], of_model: Sequence[str]
 ) -> Listed:
-    names, empty = names or of_model, Annotation(Objects.none(), FRACTIONS)
-    limit, sources = len(names) or MOST_CLASSES, {}
+    names = names or of_model
+    limit = len(names) or MOST_CLASSES
+    sources = {}
     for split, pairs in splits.items():
-        annotations = [read_yolo(file, limit) if file else empty for file in _label_files(pairs)]
+        annotations = [read_yolo(file, limit) if file else _EMPTY for file in _label_files(pairs)]
         sources[split] = _source(root, pairs, annotations)
     used = (objects.classes for source in sources.values() for objects, _ in source.annotations)
     count = 1 + max(int(classes.max(initial=-1)) for classes in used)

@@ -3,20 +3,20 @@
 import dataclasses
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.decode.images import File, decode, orientation
-from gbgm_jax.data.sources import Source, Subset, digest
+from gbgm_jax.data.sources import NamedSource, Source, Subset, digest
 from gbgm_jax.errors import InputError, require
 
-FRACTIONS = (1, 1)  # The size on which boxes were drawn, if they run from 0 to 1.
+FRACTIONS = (1, 1)  # The `size` of an annotation whose boxes run from 0 to 1.
 
 
 class Kind(enum.IntEnum):
-    """A detection on a crowd or a difficult box is neither a hit nor an error."""
+    """How a box is scored. A detection on a crowd or a difficult box is not a hit or an error."""
 
     PLAIN = 0
     CROWD = 1
@@ -24,47 +24,53 @@ class Kind(enum.IntEnum):
 
 
 class Objects(NamedTuple):
-    boxes: np.ndarray  # [K, 4] float32: left, top, right, bottom, from the image's corner.
+    """The `K` objects in one image.
+
+    Attributes:
+        boxes: float32 `[K, 4]`: left, top, right and bottom, from the image's top left corner.
+        classes: int32 `[K]` class numbers.
+        kinds: int32 `[K]` values of `Kind`.
+    """
+
+    boxes: np.ndarray
     classes: np.ndarray
     kinds: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[Any]], where: str = "") -> "Objects":
-        """From rows of four corners, a class and a kind."""
+    def of(cls, rows: Sequence[Sequence[float]] | np.ndarray, where: str = "") -> "Objects":
+        """Makes them from `rows` of four edges, a class and a kind. An error names `where`."""
         table = np.array(rows, np.float64).reshape(-1, 6)
         boxes = table[:, :4].astype(np.float32)
         require(
             np.isfinite(table).all() and (boxes[:, 2:] >= boxes[:, :2]).all(),
             f"{where} has a box whose width or height is negative or not a number",
         )
-        return cls(boxes, *table[:, 4:].T.astype(np.int32))
+        classes, kinds = table[:, 4:].T.astype(np.int32)
+        return cls(boxes, classes, kinds)
 
     @classmethod
     def none(cls) -> "Objects":
+        """Those of an image with no objects."""
         return cls.of([])
 
     def at(self, indices: np.ndarray) -> "Objects":
+        """The objects that `indices`, which are numbers or a boolean mask, pick out."""
         return Objects(*(column[indices] for column in self))
 
 
 class Annotation(NamedTuple):
-    """`size` is the width and height on which the boxes were drawn, if the file says."""
+    """An image's `objects`, and the width and height that they were drawn on, if known."""
 
     objects: Objects
     size: tuple[int, int] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class BoxSource:
-    names: Sequence[str]
+class BoxSource(NamedSource):
+    """Images with `Objects`. Image `i` has `names[i]`, `file(i)` and `annotations[i]`."""
+
     file: Callable[[int], File]
     annotations: Sequence[Annotation]
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def name(self, index: int) -> str:
-        return self.names[index]
 
     @property
     def box_counts(self) -> np.ndarray:
@@ -73,14 +79,15 @@ class BoxSource:
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Objects]:
         """The upright image, with its boxes in its pixels and cut to its edges."""
         file, name = self.file(index)
-        image, (objects, size) = decode(file, name), self.annotations[index]
+        image = decode(file, name)
+        objects, size = self.annotations[index]
         sides = np.tile(image.size, 2).astype(np.float32)
         boxes = objects.boxes * sides if size == FRACTIONS else objects.boxes
         if size not in (None, FRACTIONS, image.size):
+            # Some tools draw boxes on the stored pixels of a photo that lies on its side.
             turn = orientation(*self.file(index)) if size == image.size[::-1] else 1
             require(
-                turn > 4,
-                f"{name} is {image.width}x{image.height}, but its boxes are for {size}",
+                turn > 4, f"{name} is {image.width}x{image.height}, but its boxes are for {size}"
             )
             boxes = _upright(boxes, turn, image.size)
         outside = (boxes[:, :2] > sides[:2]) | (boxes[:, 2:] < 0)
@@ -88,11 +95,11 @@ class BoxSource:
         return image, objects._replace(boxes=np.clip(boxes, 0, sides))
 
     def identity(self) -> bytes:
-        return digest(
-            self.names, *(column for objects, _ in self.annotations for column in objects)
-        )
+        columns = [column for objects, _ in self.annotations for column in objects]
+        return digest(self.names, *columns)
 
     def renumbered(self, numbers: np.ndarray) -> "BoxSource":
+        """A copy in which each class `c` has become `numbers[c]`."""
         annotations = [
             Annotation(objects._replace(classes=numbers[objects.classes].astype(np.int32)), size)
             for objects, size in self.annotations
@@ -101,7 +108,10 @@ class BoxSource:
 
 
 def _upright(boxes: np.ndarray, turn: int, size: tuple[int, int]) -> np.ndarray:
-    """From the stored pixels. EXIF's orientations 5 to 8 swap the axes, and then mirror some."""
+    """Moves boxes from the stored pixels to the upright image, whose `size` this is.
+
+    EXIF's orientations 5 to 8 swap the axes, and then mirror some.
+    """
     boxes = boxes[:, [1, 0, 3, 2]]
     for axis, mirrored in enumerate((turn in (6, 7), turn in (7, 8))):
         if mirrored:
@@ -110,7 +120,7 @@ def _upright(boxes: np.ndarray, turn: int, size: tuple[int, int]) -> np.ndarray:
 
 
 def box_counts(source: Source) -> np.ndarray:
-    """For each image, without reading it. Images that come with no labels have none."""
+    """The number of boxes in each image, without reading it. An unlabelled image has none."""
     if isinstance(source, Subset):
         return box_counts(source.source)[source.indices]
     return np.asarray(getattr(source, "box_counts", np.zeros(len(source), int)))
@@ -119,17 +129,26 @@ def box_counts(source: Source) -> np.ndarray:
 def with_shared_classes(
     listed: Mapping[str, tuple[BoxSource, Sequence[str]]], of_model: Sequence[str] = ()
 ) -> tuple[dict[str, BoxSource], Sequence[str]]:
-    """Numbers every split's classes by name: as a model that knows them does, or as `train`."""
-    own = (listed.get("train") or next(iter(listed.values())))[1]
+    """Gives each class the same number in every split, matching them by name.
+
+    Args:
+        listed: Each split's source, with the class names that its numbers stand for.
+        of_model: A trained model's classes. They set the order if they include all of the
+            training split's; otherwise that split does.
+
+    Returns:
+        The renumbered sources by split, and the classes.
+    """
+    _, own = listed.get("train") or next(iter(listed.values()))
     names = of_model if of_model and set(own) <= set(of_model) else own
     require(names, "the labels name no class")
-    numbers, sources = {name: number for number, name in enumerate(names)}, {}
+    numbers = {name: number for number, name in enumerate(names)}
+    sources = {}
     for split, (source, split_names) in listed.items():
-        sources[split] = source.renumbered(np.array([numbers.get(n, -1) for n in split_names]))
-        for index, (objects, _) in enumerate(sources[split].annotations):
-            if (objects.classes < 0).any():
-                name = split_names[source.annotations[index][0].classes[objects.classes.argmin()]]
-                raise InputError(
-                    f"the class {name!r} (as in {source.name(index)}) is not a training class"
-                )
+        shared = np.array([numbers.get(name, -1) for name in split_names], int)
+        for image, (objects, _) in zip(source.names, source.annotations, strict=True):
+            if len(unknown := objects.classes[shared[objects.classes] < 0]):
+                name = split_names[unknown[0]]
+                raise InputError(f"the class {name!r} (as in {image}) is not a training class")
+        sources[split] = source.renumbered(shared)
     return sources, names

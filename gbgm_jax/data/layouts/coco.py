@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from gbgm_jax.data.layouts.boxes import Annotation, BoxSource, Kind, Objects
 from gbgm_jax.data.layouts.folders import entries
@@ -16,7 +15,10 @@ _MAX_BYTES = 2 << 30
 
 
 def find_coco(root: Path) -> dict[str, Path]:
-    """Each split's file. One that names no split is the training set, and must be alone."""
+    """The JSON file of each split in `root`, its annotations/ or its split folders.
+
+    A file whose path names no split is the training set. Two files for one split are an error.
+    """
     named = [n for n in entries(root)[0] if n.lower() == "annotations" or split_named(n)]
     found: dict[str, Path] = {}
     for folder in (root, *(root / name for name in named)):
@@ -35,6 +37,7 @@ def find_coco(root: Path) -> dict[str, Path]:
 
 
 def read_coco(path: Path, root: Path) -> tuple[BoxSource, Sequence[str]]:
+    """The images that the file at `path` lists in the data set at `root`, and the classes."""
     require(path.stat().st_size <= _MAX_BYTES, f"{path} is larger than the limit of 2 GiB")
     content = read_json(path)
     try:
@@ -42,7 +45,7 @@ def read_coco(path: Path, root: Path) -> tuple[BoxSource, Sequence[str]]:
         numbers = {category["id"]: number for number, category in enumerate(categories)}
         names = [class_name(str(category["name"]).strip()) for category in categories]
         images = content["images"]
-        rows: dict[Any, list[tuple[float, ...]]] = {image["id"]: [] for image in images}
+        rows: dict[int | str, list[tuple[float, ...]]] = {image["id"]: [] for image in images}
         require(images and len(rows) == len(images), f"{path} has no images, or an id twice")
         for entry in content["annotations"]:
             for key, known in (("image_id", rows), ("category_id", numbers)):
@@ -66,7 +69,7 @@ def read_coco(path: Path, root: Path) -> tuple[BoxSource, Sequence[str]]:
     return BoxSource(files, lambda index: (paths[index], paths[index]), annotations), names
 
 
-def _size(image: dict[str, Any]) -> tuple[int, int] | None:
+def _size(image: dict[str, float | str | None]) -> tuple[int, int] | None:
     size = int(image.get("width") or 0), int(image.get("height") or 0)
     return size if all(size) else None
 
@@ -74,7 +77,7 @@ def _size(image: dict[str, Any]) -> tuple[int, int] | None:
 def _image_folder(path: Path, root: Path, first: str) -> Path:
     split = path.stem.rpartition("_")[2]  # As in instances_train2017.
     places = [path.parent, root / split, root / "images" / split, root / "images", root]
-    found = next((place for place in (*places, root / "data") if (place / first).is_file()), None)
-    require(found, f"{path} lists {first}, which is not beside it, in images/ or in {split}/")
-    assert found is not None
-    return found
+    for place in (*places, root / "data"):
+        if (place / first).is_file():
+            return place
+    raise InputError(f"{path} lists {first}, which is not beside it, in images/ or in {split}/")

@@ -16,7 +16,7 @@ _KAGGLE_IMAGENET = ("ILSVRC", "Data", "CLS-LOC")
 
 
 def entries(folder: str | Path) -> tuple[list[str], list[str]]:
-    """The sorted names of the folders and the images directly in `folder`."""
+    """The names of the folders directly in `folder`, and those of its images, each sorted."""
     folders, images = [], []
     with os.scandir(folder) as found:
         for entry in found:
@@ -45,7 +45,7 @@ def find_images(
 
 
 def image_paths(paths: list[Path]) -> list[str]:
-    """The given files, and the images below the given folders."""
+    """Each of `paths` that is a file, and every image below those that are folders."""
     found = []
     for path in paths:
         require(path.exists(), f"{path} does not exist")
@@ -56,6 +56,7 @@ def image_paths(paths: list[Path]) -> list[str]:
 
 
 def open_folder(root: Path, splitting: Splitting) -> Dataset:
+    """Opens the class folders in `root`, or in its split folders, as `splitting` says."""
     root, splits = split_folders(root)
     if "train" not in splits:
         for name in splits.values():
@@ -71,7 +72,11 @@ def open_folder(root: Path, splitting: Splitting) -> Dataset:
 
 
 def split_folders(root: Path) -> tuple[Path, dict[str, str]]:
-    """The folder that holds the data, past any lone wrappers, and its folders by split."""
+    """Finds the data in `root`, past any folders that only wrap another, as archives leave them.
+
+    Returns:
+        The folder that holds the data, and the name of each split's folder in it, if it has any.
+    """
     for depth in range(len(_KAGGLE_IMAGENET)):
         if (nested := root.joinpath(*_KAGGLE_IMAGENET[depth:])).is_dir():
             root = nested
@@ -92,7 +97,7 @@ def split_folders(root: Path) -> tuple[Path, dict[str, str]]:
 
 
 def list_classes(root: Path, split: str) -> Listing:
-    """The images of `root/split/<class>/`, at any depth."""
+    """The images in `root/split/<class>/`, at any depth. An empty `split` means `root` itself."""
     folder, prefix = root / split, f"{split}/" if split else ""
     names, loose = entries(folder)
     listing, empty = Listing(), []
@@ -115,20 +120,20 @@ def list_classes(root: Path, split: str) -> Listing:
 
 
 def list_evaluation(root: Path, split: str) -> Listing:
-    """Class folders, or a flat folder whose labels are in one of ImageNet's tables."""
+    """The images in `root/split`: in class folders, or labelled by one of ImageNet's tables."""
     folder = root / split
     names = entries(folder)[0]
     if names and names != ["images"]:
         return list_classes(root, split)
     places = [folder, *folder.absolute().parents[: len(_KAGGLE_IMAGENET) + 1]]
     tables = [place / name for place in places for name in VALIDATION_TABLES]
-    table = next((path for path in tables if path.is_file()), None)
+    tables = [path for path in tables if path.is_file()]
     require(
-        table and split_named(split) == "val",
+        tables and split_named(split) == "val",
         f"{folder} has no labels: sort it into class folders, put ImageNet's "
         "LOC_val_solution.csv beside it, or set data.eval_split=holdout",
     )
-    assert table is not None
+    table = tables[0]
     labels = read_validation_labels(table)
     paths = list(find_images(folder, f"{split}/"))
     stems = [Path(path).stem for path in paths]

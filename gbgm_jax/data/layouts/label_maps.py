@@ -9,7 +9,7 @@ from PIL import Image
 from gbgm_jax.data.decode.images import File, decode
 from gbgm_jax.data.decode.label_maps import IGNORED, read_mask, read_values
 from gbgm_jax.data.loader import in_parallel
-from gbgm_jax.data.sources import digest
+from gbgm_jax.data.sources import NamedSource, digest
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import MissingExtraError
 from gbgm_jax.progress import progress_bar, say
@@ -18,19 +18,18 @@ _MOST_UNNAMED = 200  # Classes.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class MaskSource:
-    """`table` turns a file's value into a class, or into `IGNORED`; -1 marks a wrong value."""
+class MaskSource(NamedSource):
+    """Images whose labels are uint8 `[H, W]` maps of class numbers, or `IGNORED`.
 
-    names: Sequence[str]
+    Attributes:
+        files: Takes an index, and returns the image's file and the mask's.
+        red_only: Whether the masks are in colour, with their values in the red channel.
+        table: The label for each of a file's 256 values; -1 marks a value that is an error.
+    """
+
     files: Callable[[int], tuple[File, File]]
     red_only: bool = False
     table: np.ndarray = dataclasses.field(default_factory=lambda: np.arange(256))
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def name(self, index: int) -> str:
-        return self.names[index]
 
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, np.ndarray]:
         image_file, mask_file = self.files(index)
@@ -38,9 +37,8 @@ class MaskSource:
         values = read_mask(mask_file, image, self.red_only)
         labels = self.table.astype(np.int16)[values]
         if labels.min() < 0:
-            raise InputError(
-                f"{mask_file[1]} has {values[labels < 0][0]}, which is no class's value"
-            )
+            wrong = values[labels < 0][0]
+            raise InputError(f"{mask_file[1]} has {wrong}, which is no class's value")
         return image, labels.astype(np.uint8)
 
     def identity(self) -> bytes:
@@ -48,7 +46,7 @@ class MaskSource:
 
 
 def _values_used(sources: Sequence[MaskSource], workers: int | None) -> set[int]:
-    """A mask that cannot be read is passed over here, and named when it is needed."""
+    """The values in all masks. One that cannot be read is named later, when it is needed."""
     places = [(source, index) for source in sources for index in range(len(source))]
 
     def values(place: int) -> list[int]:
@@ -78,18 +76,29 @@ def with_classes(
     workers: int | None,
     listed_in: str = "",
 ) -> tuple[dict[str, MaskSource], Sequence[str]]:
-    """Gives the values their meaning. Without `names`, the classes are the values found.
+    """Decides which class each value in the masks stands for.
 
-    `names` that a user `listed_in` a file must be as many as the masks' classes.
+    Args:
+        sources: The sources by split.
+        names: The classes in the order of their values. If there are none, the masks are read,
+            and each value up to the highest is a class.
+        ignore_zero: Whether 0 means unlabelled, so that the first class has the value 1.
+        workers: The threads that read masks, as for `in_parallel`.
+        listed_in: The user's file that `names` are from, if they must match the masks in number.
+
+    Returns:
+        The sources with their `table` set, and the classes.
     """
-    table, first = np.full(256, -1), int(ignore_zero)
+    first = 1 if ignore_zero else 0
+    table = np.full(256, -1)
     table[[0, IGNORED]] = IGNORED
     used = set()
     if listed_in or len(names) <= 2:
         used = _values_used(list(sources.values()), workers)
     highest = max(used - {IGNORED}, default=0)
     if used == {0, IGNORED} and not ignore_zero:
-        found, table[IGNORED] = ["background", "foreground"], 1
+        found = ["background", "foreground"]
+        table[IGNORED] = 1  # The masks are black and white.
     else:
         found = [str(value) for value in range(first, highest + 1)]
     require(

@@ -20,7 +20,15 @@ _ADE_CLASSES, _ADE_TABLE, _CLASS_FILE = 150, "objectInfo150.txt", "classes.txt"
 def list_mask_folders(
     options: DataOptions, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, MaskSource], Sequence[str]]:
-    """Each split, and the classes: `class_names` are a trained model's, for data that name none."""
+    """Lists images with masks.
+
+    Args:
+        options: A config's `data` section, whose `source` is a folder.
+        class_names: A trained model's classes, for data that name none.
+
+    Returns:
+        The sources by split, and the classes.
+    """
     root = Path(options.source).expanduser()
     require(root.is_dir(), f"data.source {root} is not a folder")
     root, folders = paired_layout(root, MASK_FOLDERS, "masks")
@@ -46,7 +54,10 @@ def _ade_names(table: Path) -> list[str]:
 
 
 def pair_masks(root: Path, images: Path, masks: Path) -> MaskSource:
-    """`a.jpg` goes with `a.png` or `a_mask.png`, in the same subfolder."""
+    """Pairs each file below `images` with one below `masks`, and names it by its path in `root`.
+
+    `a.jpg` goes with `a.png` or `a_mask.png`, in the same subfolder.
+    """
     by_stem: dict[str, str] = {}
     for path in find_images(masks):
         stem = os.path.splitext(path)[0]

@@ -16,7 +16,7 @@ from gbgm_jax.data.decode.label_maps import read_mask
 from gbgm_jax.data.layouts.folders import entries
 from gbgm_jax.data.layouts.mask_folders import MASK_FOLDERS, pair_masks
 from gbgm_jax.data.layouts.paired_folders import paired_layout
-from gbgm_jax.data.sources import digest
+from gbgm_jax.data.sources import NamedSource, digest
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import import_extra
 
@@ -27,6 +27,8 @@ _INK_CONTRAST, _INK_REACH = 60, 5  # Grey levels; pixels.
 
 
 class PageFiles(NamedTuple):
+    """The files of a page, of the mask of its tampered pixels, and of the mask of its text."""
+
     page: File
     mask: File | None = None
     text: File | None = None
@@ -34,18 +36,27 @@ class PageFiles(NamedTuple):
 
 
 class Marks(NamedTuple):
+    """A page's label.
+
+    Attributes:
+        tampered: Boolean `[H, W]`. It is all false for a page with no mask.
+        text: Boolean `[H, W]`, or None for a page with no text mask.
+        content: The bytes of the page's file.
+        group: The group in which the page is scored.
+    """
+
     tampered: np.ndarray
-    text: np.ndarray | None  # None if the page has no file for it.
-    content: bytes  # The page's file.
+    text: np.ndarray | None
+    content: bytes
     group: str
 
 
 def guess_text(grey: np.ndarray) -> np.ndarray:
-    """Wherever there is a strong edge nearby."""
+    """A boolean mask of the pixels of `grey`, uint8 `[H, W]`, that are near a strong edge."""
 
     def nearby(extreme: np.ufunc) -> np.ndarray:  # Six times as fast as SciPy's filters.
         x = np.pad(grey, _INK_REACH // 2, "edge")
-        for length in grey.shape:
+        for length in grey.shape:  # Each pass filters one axis, and transposes for the next.
             x = extreme.reduce([x[i : i + length] for i in range(_INK_REACH)]).T
         return x
 
@@ -53,19 +64,15 @@ def guess_text(grey: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class PageSource:
-    names: Sequence[str]
+class PageSource(NamedSource):
+    """Pages with `Marks`. Page `i` has `names[i]` and `files(i)`."""
+
     files: Callable[[int], PageFiles]
 
     @classmethod
     def unlabelled(cls, paths: Sequence[str]) -> "PageSource":
+        """The pages at `paths`, with any text masks beside them, and nothing marked tampered."""
         return cls(paths, lambda i: PageFiles((paths[i], paths[i]), text=_text_beside(paths[i])))
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def name(self, index: int) -> str:
-        return self.names[index]
 
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Marks]:
         (file, name), mask, text, group = self.files(index)
@@ -85,8 +92,9 @@ class PageSource:
 def _text_beside(path: str) -> File | None:
     """`images/a.jpg` may have `text_masks/a.png`."""
     page = Path(path).absolute()
-    for folder in (parent for parent in page.parents if parent.name.lower() == "images"):
-        return _if_present(folder.with_name(_TEXT_FOLDER) / page.relative_to(folder))
+    for folder in page.parents:
+        if folder.name.lower() == "images":
+            return _if_present(folder.with_name(_TEXT_FOLDER) / page.relative_to(folder))
     return None
 
 
@@ -96,12 +104,15 @@ def _if_present(path: Path) -> File | None:
 
 
 def list_pages(source: str) -> dict[str, PageSource]:
+    """The pages by split, from the folder `source`: in LMDB databases, or beside their masks."""
     root = Path(source).expanduser()
     require(root.is_dir(), f"data.source {root} is not a folder")
     if databases := _databases(root):
-        sets = {"train": [_TRAINING_SET], "test": _TEST_SETS}
-        found = {k: {s: databases[s] for s in v if s in databases} for k, v in sets.items()}
-        return {split: _from_databases(folders) for split, folders in found.items() if folders}
+        sources = {}
+        for split, groups in (("train", [_TRAINING_SET]), ("test", _TEST_SETS)):
+            if present := {group: databases[group] for group in groups if group in databases}:
+                sources[split] = _from_databases(present)
+        return sources
     root, folders = paired_layout(root, MASK_FOLDERS, "masks")
     return {split: _from_folders(root, *pair) for split, pair in folders.items()}
 
@@ -117,7 +128,10 @@ def _from_folders(root: Path, images: Path, masks: Path) -> PageSource:
 
 
 def _databases(root: Path) -> dict[str, Path]:
-    """By the ends of their names, as in DocTamperV1-FCD. Any other lone one is a training set."""
+    """The databases in `root` by the ends of their names, as in DocTamperV1-FCD.
+
+    A lone database with any other name is a training set.
+    """
     folders = [root, *(root / name for name in entries(root)[0])]
     found = {f.name.rpartition("-")[2]: f for f in folders if (f / "data.mdb").is_file()}
     if found.keys() <= {_TRAINING_SET, *_TEST_SETS}:

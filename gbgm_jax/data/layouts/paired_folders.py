@@ -8,15 +8,22 @@ from gbgm_jax.data.layouts.folders import entries
 from gbgm_jax.data.layouts.listing import split_named
 from gbgm_jax.errors import InputError, require
 
-Pair = tuple[Path, Path]
+Pair = tuple[Path, Path]  # A folder of images, and the folder of their labels.
 
 
 def paired_layout(
     root: Path, label_folders: Sequence[str], what: str, side_by_side: bool = False
 ) -> tuple[Path, dict[str, Pair]]:
-    """The folder that holds the data, past any lone wrappers, and each split's two folders.
+    """Finds each split's folder of images and folder of labels.
 
-    With `side_by_side`, labels may also lie among the images, and there may be no pair at all.
+    Args:
+        root: Where to look. Folders that only wrap another are passed through.
+        label_folders: The names that a folder of labels may have, in lower case, best first.
+        what: What messages call that folder.
+        side_by_side: Labels may also lie among the images, and finding nothing is not an error.
+
+    Returns:
+        The folder that holds the data, and the pairs by split. Data with no splits are `train`.
     """
 
     def pair_in(folder: Path) -> Pair | None:

@@ -7,12 +7,13 @@ import io
 import os
 import sys
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from tensorflow_datasets.proto import tf_example_pb2
+from tensorflow_datasets.core import DatasetInfo
+from tensorflow_datasets.proto import tf_example_pb2, tf_feature_pb2
 
 from gbgm_jax.data.decode.images import decode
 from gbgm_jax.errors import InputError, require
@@ -24,7 +25,10 @@ _HEADER_BYTES, _FOOTER_BYTES = 12, 4
 
 
 class Shards:
-    """Each read opens its shard and closes it: ImageNet has as many as a process may keep open."""
+    """The records in the files at `paths`, which hold `counts` each, as one sequence of bytes.
+
+    Each read opens its file and closes it, as ImageNet has as many as a process may keep open.
+    """
 
     def __init__(self, paths: Sequence[str], counts: Sequence[int]) -> None:
         self._paths = paths
@@ -42,6 +46,8 @@ class Shards:
 
 
 class ArrayRecordFiles(Shards):
+    """Shards in the ArrayRecord format, which has an index of its own."""
+
     def __init__(self, paths: Sequence[str]) -> None:
         counts = []
         for path in progress_bar("indexing", iterable=paths):
@@ -62,9 +68,8 @@ def _array_record(path: str) -> Iterator[Any]:
         "use the set in TFRecord form, or use WSL",
     )
     module = import_extra("array_record.python.array_record_module", "records", f"reading {path}")
-    reader = module.ArrayRecordReader(
-        path, "readahead_buffer_size:0", file_reader_buffer_size=1 << 15
-    )
+    no_readahead = "readahead_buffer_size:0"  # Each reader fetches just one record.
+    reader = module.ArrayRecordReader(path, no_readahead, file_reader_buffer_size=1 << 15)
     try:
         with contextlib.closing(reader):  # It reports a file that it could not open on closing.
             yield reader
@@ -73,7 +78,7 @@ def _array_record(path: str) -> Iterator[Any]:
 
 
 class TFRecordFiles(Shards):
-    """The format has no index, so one is built by hopping from header to header."""
+    """Shards in the TFRecord format. It has no index, so one is built from the headers."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._offsets = [_offsets(path) for path in progress_bar("indexing", iterable=paths)]
@@ -98,7 +103,8 @@ def _offsets(path: str) -> np.ndarray:
     return np.array(offsets)
 
 
-def open_records(info: Any, split: str) -> Shards:
+def open_records(info: DatasetInfo, split: str) -> Shards:
+    """The records of `split`, by TFDS's name for it, in the set that `info` describes."""
     paths = [os.fspath(path) for path in info.splits[split].filepaths]
     for path in paths:
         require(os.path.isfile(path), f"the TFDS shard {path} is missing")
@@ -113,26 +119,25 @@ def open_records(info: Any, split: str) -> Shards:
     return records
 
 
-def features_of(record: bytes) -> Any:
+def features_of(record: bytes) -> Mapping[str, tf_feature_pb2.Feature]:
+    """The features in a serialised `tf.train.Example`, by name."""
     return tf_example_pb2.Example.FromString(record).features.feature
 
 
-def file_of(feature: Any) -> io.BytesIO:
+def file_of(feature: tf_feature_pb2.Feature) -> io.BytesIO:
+    """The encoded file that an image's feature holds."""
     return io.BytesIO(feature.bytes_list.value[0])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RecordSource:
+    """Classified images in `records`, under `image_key` and `label_key`, named after `split`."""
+
     split: str
     records: Shards
     image_key: str
     label_key: str
     num_classes: int
-
-    @classmethod
-    def open(cls, info: Any, split: str, image_key: str, label_key: str) -> "RecordSource":
-        name, count = f"{info.full_name}/{split}", info.features[label_key].num_classes
-        return cls(name, open_records(info, split), image_key, label_key, count)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -142,7 +147,7 @@ class RecordSource:
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
-        """It reads every record."""
+        """Every example's class number. Finding them reads every record."""
         indices = progress_bar("reading labels", iterable=range(len(self)), leave=False)
         found = (features_of(self.records[index])[self.label_key] for index in indices)
         return np.array([feature.int64_list.value[0] for feature in found])
@@ -150,11 +155,9 @@ class RecordSource:
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
         features = features_of(self.records[index])
         label = features[self.label_key].int64_list.value[0]
-        if not 0 <= label < self.num_classes:
-            raise InputError(
-                f"{self.name(index)} has the label {label}, outside 0 to {self.num_classes - 1}"
-            )
-        return decode(file_of(features[self.image_key]), self.name(index), at_least), label
+        name, last = self.name(index), self.num_classes - 1
+        require(0 <= label <= last, f"{name} has the label {label}, outside 0 to {last}")
+        return decode(file_of(features[self.image_key]), name, at_least), label
 
     def identity(self) -> bytes:
         return self.name(len(self)).encode()

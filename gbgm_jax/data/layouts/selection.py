@@ -4,7 +4,6 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,7 +11,7 @@ from PIL import Image
 from gbgm_jax.data.layouts.listing import class_name
 from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.options import DataOptions
-from gbgm_jax.data.sources import Dataset, Subset
+from gbgm_jax.data.sources import Dataset, Source, Subset, labels_of
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.streams import Stream
 
@@ -27,11 +26,15 @@ class _Renumbered(Subset):
 
 
 def selects(options: DataOptions, available: int) -> bool:
+    """Whether `options` ask for only some classes of a data set that has `available` ones."""
     return bool(options.class_list) or 0 < options.class_limit < available
 
 
 def with_selected_classes(dataset: Dataset, options: DataOptions) -> Dataset:
-    """The classes in the file `class_list`, or else a seeded choice of `class_limit`."""
+    """Returns `dataset` with only the classes that `options` ask for, numbered from 0 again.
+
+    Those are the ones in the file `class_list`, or else a seeded choice of `class_limit`.
+    """
     names = list(dataset.class_names)
     if not selects(options, len(names)):
         return dataset
@@ -44,8 +47,8 @@ def with_selected_classes(dataset: Dataset, options: DataOptions) -> Dataset:
     numbers = np.full(len(names), -1)
     numbers[chosen] = np.arange(len(chosen))
 
-    def kept(source: Any) -> _Renumbered:
-        indices = np.flatnonzero(np.isin(source.labels, chosen))
+    def kept(source: Source) -> _Renumbered:
+        indices = np.flatnonzero(np.isin(labels_of(source), chosen))
         require(len(indices), "a split has no image of the selected classes")
         return _Renumbered(source, indices, numbers)
 
@@ -59,7 +62,8 @@ def with_selected_classes(dataset: Dataset, options: DataOptions) -> Dataset:
 
 def _listed(path: Path, names: Sequence[str]) -> list[int]:
     """One name on each line. A description may follow it after a comma, semicolon or tab."""
-    numbers, chosen = {name: number for number, name in enumerate(names)}, set()
+    numbers = {name: number for number, name in enumerate(names)}
+    chosen = set()
     for place, line in enumerate(text_lines(path), start=1):
         text = class_name(line.strip())
         name = text if text in numbers else re.split(r"[,;\t]", text)[0].strip().strip('"')

@@ -27,6 +27,7 @@ _KAGGLE_COLUMNS = {"path": ("imageid",), "label": ("predictionstring",)}
 
 
 def text_lines(path: Path) -> Iterator[str]:
+    """The lines of the UTF-8 file at `path`, with their endings and with no byte order mark."""
     require(
         path.stat().st_size <= MAX_TABLE_BYTES,
         f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB for a table",
@@ -46,11 +47,10 @@ def _find_header(
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-            found = {
-                role: name
-                for role, aliases in columns.items()
-                if (name := next((alias for alias in aliases if alias in names), None))
-            }
+            found = {}
+            for role, aliases in columns.items():
+                if present := [alias for alias in aliases if alias in names]:
+                    found[role] = present[0]
             if "path" in found and "label" in found:
                 for name in found.values():
                     require(names.count(name) == 1, f"{path} has two columns named {name!r}")
@@ -60,7 +60,7 @@ def _find_header(
     raise InputError(f"{path} needs a header row with the columns {wanted}")
 
 
-def read_rows(
+def _read_rows(
     path: Path, columns: Mapping[str, tuple[str, ...]] = _COLUMNS
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, for messages, and its cells by role. No cell is empty."""
@@ -84,29 +84,29 @@ def read_rows(
         raise InputError(f"{path} is not a readable CSV file: {error}") from error
 
 
-def _spelling(text: str) -> object:
+def _spelling(text: str) -> str:
     """Equal for names that a spreadsheet or a typist would confuse: Cat and cat, 1 and 1.0."""
-    number = re.fullmatch(r"0*(\d+)(?:[.,]0*)?", text)
-    return (
-        number[1] if number else "".join(filter(str.isprintable, " ".join(text.casefold().split())))
-    )
+    if number := re.fullmatch(r"0*(\d+)(?:[.,]0*)?", text):
+        return number[1]
+    singly_spaced = " ".join(text.casefold().split())
+    return "".join(filter(str.isprintable, singly_spaced))
 
 
 def list_table(path: Path) -> dict[str, Listing]:
-    """The examples of a CSV by split; without a split column, all are in `train`."""
+    """The files that the CSV at `path` lists, by split. With no split column, all are `train`."""
     splits: dict[str, Listing] = {}
-    spellings: dict[tuple[str, object], str] = {}
+    spellings: dict[tuple[str, str], str] = {}
     group_splits: dict[str, str] = {}
     seen = set()
     folder = str(path.parent)
-    for where, row in read_rows(path):
+    for where, row in _read_rows(path):
         file = os.path.normpath(row["path"].replace("\\", "/"))
         require(os.path.isfile(os.path.join(folder, file)), f"{where}: {file} does not exist")
         require(file not in seen, f"{where}: {file} is listed twice")
         seen.add(file)
         split = split_named(row.get("split", "train"))
-        require(split, f"{where}: the split {row.get('split')!r} is not train, val or test")
-        assert split is not None
+        if split is None:
+            raise InputError(f"{where}: the split {row['split']!r} is not train, val or test")
         for role in row.keys() & {"label", "group"}:
             text = class_name(row[role])
             row[role] = first = spellings.setdefault((role, _spelling(text)), text)
@@ -124,11 +124,12 @@ def list_table(path: Path) -> dict[str, Listing]:
 
 def _sorted(listing: Listing) -> Listing:
     order = sorted(range(len(listing.paths)), key=listing.paths.__getitem__)
-    columns = (listing.paths, listing.classes, listing.groups)
-    return Listing(*([column[i] for i in order] if column else [] for column in columns))
+    groups = [listing.groups[i] for i in order] if listing.groups else []
+    return Listing([listing.paths[i] for i in order], [listing.classes[i] for i in order], groups)
 
 
 def open_table(path: Path, splitting: Splitting) -> Dataset:
+    """Opens the files that the CSV at `path` lists, as `splitting` says."""
     splits = list_table(path)
     require("train" in splits, f"{path} lists no training images")
     chosen = splitting.choose(list(splits), str(path))
@@ -136,9 +137,11 @@ def open_table(path: Path, splitting: Splitting) -> Dataset:
 
 
 def read_validation_labels(path: Path) -> dict[str, str]:
-    """WordNet ids by file name without its ending, from one of `VALIDATION_TABLES`."""
+    """Reads one of `VALIDATION_TABLES`: each file's WordNet id, by its name with no ending."""
     if path.suffix == ".csv":
-        rows = [[row["path"], *row["label"].split()] for _, row in read_rows(path, _KAGGLE_COLUMNS)]
+        rows = [
+            [row["path"], *row["label"].split()] for _, row in _read_rows(path, _KAGGLE_COLUMNS)
+        ]
     else:
         rows = [line.split() for line in text_lines(path) if line.strip()]
     for row in rows:

@@ -6,10 +6,10 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core import DatasetBuilder, DatasetInfo
 
 from gbgm_jax.data.decode.images import File
 from gbgm_jax.data.layouts.boxes import (
@@ -40,38 +40,42 @@ except Exception as error:
 """
 
 # TFDS's own defaults are COCO 2014, and VOC 2007's 2,501 training images.
+_COCO = {
+    "train": [("coco/2017", "train")],
+    "val": [("coco/2017", "validation")],
+    "test": [("coco/2017", "test")],
+}
+_VOC_TRAINVAL = [(f"voc/{y}", split) for y in (2007, 2012) for split in ("train", "validation")]
+_VOC = {"train": _VOC_TRAINVAL, "test": [("voc/2007", "test")]}
+# What each name means, and the sets and splits in TFDS that make up each of our splits.
 _AS_IN_THE_RECIPES = {
-    "coco": (
-        "COCO 2017",
-        {
-            "train": [("coco/2017", "train")],
-            "val": [("coco/2017", "validation")],
-            "test": [("coco/2017", "test")],
-        },
-    ),
-    "voc": (
-        "the trainval images of 2007 and 2012, scored on 2007's test set",
-        {
-            "train": [
-                (f"voc/{y}", split) for y in (2007, 2012) for split in ("train", "validation")
-            ],
-            "test": [("voc/2007", "test")],
-        },
-    ),
+    "coco": ("COCO 2017", _COCO),
+    "voc": ("the trainval images of 2007 and 2012, scored on 2007's test set", _VOC),
 }
 
 
 def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
-    """Opens a set by name, preparing it if need be, or a prepared version's folder by path."""
+    """Opens a set of classified images, and prepares it first if need be.
+
+    Args:
+        name: The set's name in TFDS, or the path of a prepared version's folder.
+        data_dir: Where TFDS keeps its sets; empty means its usual folder.
+        splitting: Chooses or draws the evaluation split.
+    """
     info = _builder(name, data_dir).info
     image_key = _feature(info, tfds.features.Image, "image")
     label_key = _feature(info, tfds.features.ClassLabel, "label")
-    splits = {split_named(split): split for split in info.splits}
+    splits = _splits(info)
     require("train" in splits, f"{info.full_name} has no train split")
     class_names = list(info.features[label_key].names)
-    train = RecordSource.open(info, splits["train"], image_key, label_key)
-    chosen = splitting.choose([split for split in splits if split], info.full_name)
-    given = RecordSource.open(info, splits[chosen], image_key, label_key) if chosen else None
+
+    def source(split: str) -> RecordSource:
+        name, records = f"{info.full_name}/{split}", open_records(info, split)
+        return RecordSource(name, records, image_key, label_key, len(class_names))
+
+    train = source(splits["train"])
+    chosen = splitting.choose(list(splits), info.full_name)
+    given = source(splits[chosen]) if chosen else None
     # One class for all, because stratifying would mean reading every record first.
     return splitting.dataset(train, given, class_names, np.zeros(len(train), int))
 
@@ -79,7 +83,15 @@ def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
 def list_tfds_masks(
     options: DataOptions, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, MaskSource], Sequence[str]]:
-    """Each split of a set that has one image and one mask in each record, and its classes."""
+    """Lists a set that has one image and one mask in each record.
+
+    Args:
+        options: A config's `data` section, whose `source` is `tfds:NAME` or a prepared folder.
+        class_names: A trained model's classes, if there is one.
+
+    Returns:
+        The sources by split, and the classes.
+    """
     info = _builder(options.source.removeprefix("tfds:"), options.tfds_dir).info
     image_key = _feature(info, tfds.features.Image, "image")
     pictures = [k for k, f in info.features.items() if isinstance(f, tfds.features.Image)]
@@ -104,14 +116,22 @@ def list_tfds_masks(
 
         return MaskSource(names, files, red_only=instances)  # Green numbers the instances.
 
-    sources = {ours: source(split) for split in info.splits if (ours := split_named(split))}
+    sources = {ours: source(split) for ours, split in _splits(info).items()}
     return with_classes(sources, class_names, bool(options.ignore_zero), options.workers)
 
 
 def list_tfds_boxes(
     options: DataOptions, class_names: Sequence[str] = ()
 ) -> tuple[dict[str, BoxSource], Sequence[str]]:
-    """Each split of a set with `objects`, such as `voc` and `coco`, and its classes."""
+    """Lists a set that has `objects` with boxes, such as `voc` or `coco`.
+
+    Args:
+        options: A config's `data` section, whose `source` is `tfds:NAME` or a prepared folder.
+        class_names: A trained model's classes, if there is one.
+
+    Returns:
+        The sources by split, and the classes.
+    """
     name = options.source.removeprefix("tfds:")
     if name in _AS_IN_THE_RECIPES:
         meaning, parts = _AS_IN_THE_RECIPES[name]
@@ -120,7 +140,7 @@ def list_tfds_boxes(
         infos = {year: _builder(year, options.tfds_dir).info for year in sets}
     else:
         infos = {name: _builder(name, options.tfds_dir).info}
-        parts = {ours: [(name, s)] for s in infos[name].splits if (ours := split_named(s))}
+        parts = {ours: [(name, split)] for ours, split in _splits(infos[name]).items()}
     # COCO's test split is large, and has no labels.
     unused = {"test"} if "val" in parts and options.eval_split != "test" else set()
     names = _object_classes(next(iter(infos.values())))
@@ -132,13 +152,18 @@ def list_tfds_boxes(
     return with_shared_classes(sources, class_names)
 
 
-def _object_classes(info: Any) -> list[str]:
+def _splits(info: DatasetInfo) -> dict[str, str]:
+    """TFDS's name for each of `train`, `val` and `test` that the set has."""
+    return {ours: split for split in info.splits if (ours := split_named(split))}
+
+
+def _object_classes(info: DatasetInfo) -> list[str]:
     parts = info.features["objects"].keys() if "objects" in info.features else ()
     require({"bbox", "label"} <= set(parts), f"{info.full_name} has no objects with boxes")
     return list(info.features["objects"]["label"].names)
 
 
-def _box_source(splits: Sequence[tuple[Any, str]]) -> BoxSource:
+def _box_source(splits: Sequence[tuple[DatasetInfo, str]]) -> BoxSource:
     """The splits, each given with its set's info, one after the other."""
     names, places, annotations = [], [], []
     for info, split in splits:
@@ -157,15 +182,16 @@ def _box_source(splits: Sequence[tuple[Any, str]]) -> BoxSource:
 
 def _annotation(record: bytes, name: str) -> Annotation:
     features = features_of(record)
-    boxes = np.reshape(features["objects/bbox"].float_list.value, (-1, 4))[:, [1, 0, 3, 2]]
+    y_first = np.reshape(features["objects/bbox"].float_list.value, (-1, 4))
+    boxes = y_first[:, [1, 0, 3, 2]]
     kinds = np.zeros(len(boxes))
     for key, kind in (("is_crowd", Kind.CROWD), ("is_difficult", Kind.DIFFICULT)):
         kinds[np.flatnonzero(features[f"objects/{key}"].int64_list.value)] = kind
-    rows: Any = np.column_stack([boxes, features["objects/label"].int64_list.value, kinds])
+    rows = np.column_stack([boxes, features["objects/label"].int64_list.value, kinds])
     return Annotation(Objects.of(rows, name), FRACTIONS)
 
 
-def _builder(name: str, data_dir: str) -> Any:
+def _builder(name: str, data_dir: str) -> DatasetBuilder:
     if Path(name, "dataset_info.json").is_file():
         return tfds.builder_from_directory(name)
     data_dir = os.path.expanduser(data_dir or os.fspath(tfds.core.constants.get_default_data_dir()))
@@ -198,7 +224,7 @@ def _prepare(name: str, data_dir: str) -> None:
     require(child.returncode == 0, f"TFDS could not prepare {name}; its reason is above")
 
 
-def _feature(info: Any, kind: type, usual: str) -> str:
+def _feature(info: DatasetInfo, kind: type, usual: str) -> str:
     keys = [key for key, feature in info.features.items() if isinstance(feature, kind)]
     preferred = [key for key in (*(info.supervised_keys or ()), usual) if key in keys]
     require(preferred or len(keys) == 1, f"{info.full_name} has no single {usual} feature")

@@ -13,7 +13,12 @@ Pairs = list[tuple[Path, Path | None]]  # Each image, with the file of its label
 
 
 def read_voc(path: Path, numbers: dict[str, int]) -> Annotation:
-    """Adds new class names to `numbers`. VOC counts pixels from 1, and includes the last one."""
+    """Reads one image's XML file. VOC counts pixels from 1, and its boxes include the last one.
+
+    Args:
+        path: The file.
+        numbers: The class numbers by name. A class that is not there yet is added, with the next.
+    """
 
     def number(element: ElementTree.Element, key: str) -> float:
         return float(element.findtext(key, "").replace(",", "."))
@@ -36,7 +41,11 @@ def read_voc(path: Path, numbers: dict[str, int]) -> Annotation:
 
 
 def find_voc(root: Path) -> dict[str, Pairs]:
-    """With a test list, training is on every year's trainval, and scoring on the first test."""
+    """Each split's images and XML files in the VOC kit at `root`, or nothing if it is no kit.
+
+    If there is a labelled test list, training is on every year's trainval list, and scoring is on
+    the first year's test list.
+    """
     folders = [root, *(root / name for name in entries(root)[0])]
     years = [folder for folder in folders if (folder / "JPEGImages").is_dir()]
     if not years:
@@ -60,19 +69,17 @@ def find_voc(root: Path) -> dict[str, Pairs]:
     return splits or {"train": [pair for year in years for pair in _pairs(year).values()]}
 
 
+def _pair(year: Path, image: str) -> tuple[Path, Path]:
+    return year / "JPEGImages" / image, year / "Annotations" / f"{image.rpartition('.')[0]}.xml"
+
+
 def _pairs(year: Path) -> dict[str, tuple[Path, Path]]:
-    names = {name.rpartition(".")[0]: name for name in find_images(year / "JPEGImages")}
-    return {
-        stem: (year / "JPEGImages" / name, year / "Annotations" / f"{stem}.xml")
-        for stem, name in names.items()
-    }
+    return {name.rpartition(".")[0]: _pair(year, name) for name in find_images(year / "JPEGImages")}
 
 
 def _listed(path: Path) -> list[tuple[Path, Path]]:
     year = path.parents[2]
     pairs = _pairs(year)
     stems = [line.strip() for line in text_lines(path) if line.strip()]
-    absent = {
-        s: (year / "JPEGImages" / f"{s}.jpg", year / "Annotations" / f"{s}.xml") for s in stems
-    }
-    return [pairs.get(stem, absent[stem]) for stem in stems]
+    # An image that is missing keeps its usual path, so that reading it names the file.
+    return [pairs.get(stem) or _pair(year, f"{stem}.jpg") for stem in stems]

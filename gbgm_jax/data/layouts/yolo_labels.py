@@ -14,7 +14,8 @@ NAME_FILES = ("classes.txt", "obj.names")
 MOST_CLASSES = 100_000
 
 
-def read_yolo(path: Path, num_classes: int = MOST_CLASSES) -> Annotation:
+def read_yolo(path: Path, num_classes: int) -> Annotation:
+    """Reads one image's labels from `path`. Their classes must be below `num_classes`."""
     rows = []
     for place, line in enumerate(text_lines(path), start=1):
         cells = [cell for part in re.split(r"[\s;]+", line) if (cell := part.strip(',"'))]
@@ -27,10 +28,8 @@ def read_yolo(path: Path, num_classes: int = MOST_CLASSES) -> Annotation:
             number, *values = (float(cell.replace(",", ".")) for cell in cells)
         except ValueError as error:
             raise InputError(f"{where} must hold only numbers: class x y width height") from error
-        require(
-            len(values) >= 4 and len(values) % 2 == 0,
-            f"{where} has {len(cells)} numbers, not 5: class x y width height",
-        )
+        if len(values) < 4 or len(values) % 2:
+            raise InputError(f"{where} has {len(cells)} numbers, not 5: class x y width height")
         require(
             number.is_integer() and 0 <= number < num_classes,
             f"{where} has the class {cells[0]}, which is not from 0 to {num_classes - 1}",
@@ -39,23 +38,25 @@ def read_yolo(path: Path, num_classes: int = MOST_CLASSES) -> Annotation:
             all(-0.1 <= value <= 1.1 for value in values),
             f"{where} has numbers outside 0 to 1; YOLO's are fractions of the image, not pixels",
         )
-        xs, ys = values[::2], values[1::2]
         if len(values) == 4:
-            left, right, top, bottom = (c + way * s / 2 for c, s in (xs, ys) for way in (-1, 1))
+            x, y, width, height = values
+            box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
         else:
-            left, right, top, bottom = min(xs), max(xs), min(ys), max(ys)
-        rows.append((left, top, right, bottom, number, Kind.PLAIN))
+            xs, ys = values[::2], values[1::2]
+            box = (min(xs), min(ys), max(xs), max(ys))
+        rows.append((*box, number, Kind.PLAIN))
     return Annotation(Objects.of(rows, str(path)), FRACTIONS)
 
 
 def yolo_names(folders: Iterable[Path]) -> list[str]:
-    """From the first YAML file with `names`, or list of names, in these folders."""
+    """The classes in the first YAML file with `names`, or list of names, in `folders`, if any."""
     for folder in folders:
         for path in sorted(folder.glob("[!.]*.y*ml")):
             if names := _yaml_names(path):
                 return _distinct(names, path)
-        for path in (folder / name for name in NAME_FILES if (folder / name).is_file()):
-            return _distinct([line for line in text_lines(path) if line.strip()], path)
+        for path in (folder / name for name in NAME_FILES):
+            if path.is_file():
+                return _distinct([line for line in text_lines(path) if line.strip()], path)
     return []
 
 
