@@ -31,7 +31,5 @@ def test_a_list_chooses_the_classes_of_every_split(folder, tmp_path):
 def test_an_mae_needs_no_classes(tmp_path):
     write_classes(tmp_path, {"photos": 10})
     for source in (tmp_path, tmp_path / "photos"):
-        dataset = open_dataset(
-            small_config(source, {"data.class_limit": 100}).data, "reconstruction"
-        )
+        dataset = open_for(small_config(source, {"data.class_limit": 100}).data, "reconstruction")
         assert (len(dataset.train), len(dataset.eval)) == (8, 2)
