@@ -10,6 +10,7 @@ import numpy as np
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError
+from gbgm_jax.extras import MissingExtraError
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.tasks import ImageTask
 
@@ -78,6 +79,8 @@ def _section(title: str, items: Iterable[str], most: int | None) -> list[str]:
 def _look(task: type[ImageTask], split: str, source: Source, index: int) -> _Seen | str:
     try:
         image, label = source.read(index)
+    except MissingExtraError:
+        raise
     except InputError as error:
         return str(error)
     digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()

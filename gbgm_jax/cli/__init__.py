@@ -34,6 +34,7 @@ def _run(argv: Sequence[str]) -> int:
         if not getattr(arguments, "coordinator", None):
             cache_compiled_programs()
         _quieten_libraries()
+        importlib.import_module("gbgm_jax.data.decode.images").lift_pillows_limit()
         importlib.import_module(f"gbgm_jax.cli.{arguments.command}").run(arguments)
     except InputError as error:
         return _fail(f"error: {error}", 1)

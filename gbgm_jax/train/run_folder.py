@@ -31,7 +31,7 @@ from gbgm_jax.train.logs import METRICS
 FORMAT_VERSION = 1
 _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "split.csv"
 _CHECKPOINTS = "checkpoints"
-_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 
 Result = dict[str, Any]  # As JSON has it.
 

@@ -4,7 +4,7 @@ from gbgm_jax.data import open_dataset
 from gbgm_jax.data.evaluation import open_evaluation
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks import TASKS
-from tests.helpers import small_config, write_classes
+from tests.helpers import small_config, small_dataset, write_classes
 
 
 def test_a_seed_chooses_the_classes():
@@ -31,5 +31,5 @@ def test_a_list_chooses_the_classes_of_every_split(folder, tmp_path):
 def test_an_mae_needs_no_classes(tmp_path):
     write_classes(tmp_path, {"photos": 10})
     for source in (tmp_path, tmp_path / "photos"):
-        dataset = open_for(small_config(source, {"data.class_limit": 100}).data, "reconstruction")
+        dataset = small_dataset(source, "reconstruction", {"data.class_limit": 100})
         assert (len(dataset.train), len(dataset.eval)) == (8, 2)

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.layouts.label_maps import IGNORED
+from gbgm_jax.data.decode.label_maps import IGNORED
 from gbgm_jax.trees import HostArrays
 
 

@@ -15,7 +15,7 @@ import optax
 from gbgm_jax import models
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.datasets import Splits, is_tfds, tfds_layouts
-from gbgm_jax.data.layouts.label_maps import IGNORED
+from gbgm_jax.data.decode.label_maps import IGNORED
 from gbgm_jax.data.layouts.mask_folders import list_mask_folders
 from gbgm_jax.data.loader import Examples
 from gbgm_jax.data.options import DataOptions
