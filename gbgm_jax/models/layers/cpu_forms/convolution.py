@@ -2,49 +2,89 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from einops import rearrange
 
 from gbgm_jax.models.layers.cpu_forms.products import flat_product
 from gbgm_jax.models.layers.cpu_forms.winograd import suits_winograd, winograd
 from gbgm_jax.target import current_target
 
-Padding = str | Sequence[tuple[int, int]]
+Pads = tuple[tuple[int, int], ...]  # Before and after, for the rows and then the columns.
+Pair = tuple[jax.Array, jax.Array]
 
+_NHWC = jax.lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2))
 _NARROW = 64  # Channels.
 
 
 def convolve(
-    x: jax.Array, kernel: jax.Array, strides: Sequence[int], padding: Padding, **options: Any
+    x: jax.Array,
+    kernel: jax.Array,
+    strides: Sequence[int],
+    padding: str | Sequence[tuple[int, int]],
+    **options: Any,
 ) -> jax.Array:
-    """Stands in for `jax.lax.conv_general_dilated`, with square kernels."""
-    size, stride, dilation = len(kernel), strides[0], options["rhs_dilation"][0]
-    depthwise = options["feature_group_count"] > 1
+    """Stands in for `jax.lax.conv_general_dilated`, whose arguments and result it has.
+
+    On a CPU it takes a faster form, if one computes exactly the convolution that was asked for.
+    """
+    xla = functools.partial(jax.lax.conv_general_dilated, x, kernel, strides, padding, **options)
+    if not (current_target().is_cpu and _is_ordinary(x, kernel, strides, **options)):
+        return xla()
+    size, stride, dilation = len(kernel), strides[0], (options.get("rhs_dilation") or [1])[0]
+    reach = dilation * (size - 1)
+    if isinstance(padding, str):
+        padding = jax.lax.padtype_to_pads(x.shape[1:3], (reach + 1,) * 2, strides, padding)
+    pads = tuple((before, after) for before, after in padding)
+    has_output = min(x.shape[1:3] + np.sum(pads, axis=1)) > reach
+    if not has_output or np.min(pads) < 0 or np.max(pads) > reach:
+        return xla()
+
+    if options.get("feature_group_count", 1) > 1:
+        if stride == 1:
+            return _depthwise(x, kernel, dilation, pads)
+        return _sum_of_shifts(x, kernel, stride, dilation, pads)
+    if size == stride == reach + 1 and not np.any(pads):
+        return _product_of_tiles(x, kernel)
     # XLA takes a path 100 times slower when the grid, or its gradient, is smaller than the kernel.
-    small = -(-min(x.shape[1:3]) // stride) < size
+    small = math.ceil(min(x.shape[1:3]) / stride) < size
     # Its kernel gradients transpose the input, which is most of a narrow layer's time.
     narrow = size == 3 and stride > 1 and x.shape[3] < _NARROW
-    on_cpu = current_target().is_cpu
-    unpadded = padding == "VALID" or size == 1
-    if on_cpu and size == stride and unpadded and not depthwise:
-        return _product_of_tiles(x, kernel)
-    if not (on_cpu and (depthwise or small or narrow)):
-        if on_cpu and (size, stride) == (3, 1):
-            if dilation == 1 and suits_winograd(x, kernel):
-                return winograd(x, kernel)
-            return _three_by_three(x, kernel, dilation)
-        return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
-    if isinstance(padding, str):
-        reach = dilation * (size - 1) + 1
-        padding = jax.lax.padtype_to_pads(x.shape[1:3], (reach, reach), strides, padding)
-    if depthwise and stride == 1:
-        return _depthwise(x, kernel, dilation, tuple(padding))
-    form = _sum_of_shifts if depthwise else _product_of_patches
-    return form(x, kernel, stride, dilation, tuple(padding))
+    if small or narrow:
+        return _product_of_patches(x, kernel, stride, dilation, pads)
+    if (size, stride) != (3, 1) or pads != ((dilation, dilation),) * 2:
+        return xla()
+    if dilation == 1 and suits_winograd(x, kernel):
+        return winograd(x, kernel)
+    return _three_by_three(x, kernel, dilation)
+
+
+def _is_ordinary(x: jax.Array, kernel: jax.Array, strides: Sequence[int], **options: Any) -> bool:
+    """Whether this is a full or depthwise NHWC convolution of floats that treats both axes alike.
+
+    Any further option that is set, such as a `precision`, is left to XLA.
+    """
+    layout = options.pop("dimension_numbers", None)
+    if jax.lax.conv_dimension_numbers(x.shape, kernel.shape, layout) != _NHWC:
+        return False
+    groups = options.pop("feature_group_count", 1)
+    dilations = options.pop("rhs_dilation", None) or (1, 1)
+    input_dilations = options.pop("lhs_dilation", None) or (1, 1)
+    return (
+        all(value is None for value in options.values())
+        and all(rows == cols for rows, cols in (kernel.shape[:2], strides, dilations))
+        and tuple(input_dilations) == (1, 1)
+        and (groups == 1 or groups == x.shape[3] == kernel.shape[3])
+        and x.shape[3] == groups * kernel.shape[2]
+        and x.dtype == kernel.dtype
+        and x.dtype in (jnp.float32, jnp.bfloat16, jnp.float16)
+        and x.size > 0
+    )
 
 
 def _product_of_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -54,40 +94,39 @@ def _product_of_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return flat_product(tiles, kernel)
 
 
-def _shifts(x: jax.Array, size: int, stride: int, dilation: int, padding: Any) -> list[jax.Array]:
+def _shifts(x: jax.Array, size: int, stride: int, dilation: int, pads: Pads) -> list[jax.Array]:
     """The input as each tap of the kernel sees it."""
-    x = jnp.pad(x, ((0, 0), *padding, (0, 0)))
+    x = jnp.pad(x, ((0, 0), *pads, (0, 0)))
     height, width = (side - dilation * (size - 1) for side in x.shape[1:3])
-    return [
-        jax.lax.slice(
-            x,
-            (0, top, left, 0),
-            (len(x), top + height, left + width, x.shape[3]),
-            (1, stride, stride, 1),
-        )
-        for top, left in itertools.product(range(0, size * dilation, dilation), repeat=2)
-    ]
+    shifts = []
+    for top, left in itertools.product(range(0, size * dilation, dilation), repeat=2):
+        end = (len(x), top + height, left + width, x.shape[3])
+        shifts.append(jax.lax.slice(x, (0, top, left, 0), end, (1, stride, stride, 1)))
+    return shifts
 
 
-# Under jit, so that the many slices are traced once for each shape and not once for each layer.
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _sum_of_shifts(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array:
+def _sum_of_shifts(
+    x: jax.Array, kernel: jax.Array, stride: int, dilation: int, pads: Pads
+) -> jax.Array:
+    """A depthwise convolution. Under jit, its many slices are traced only once for each shape."""
     taps = kernel.reshape(-1, kernel.shape[-1]).astype(jnp.float32)
-    products = map(jnp.multiply, _shifts(x, len(kernel), *geometry), taps)
+    products = map(jnp.multiply, _shifts(x, len(kernel), stride, dilation, pads), taps)
     return functools.reduce(jnp.add, products).astype(x.dtype)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
-def _depthwise(x: jax.Array, kernel: jax.Array, dilation: int, padding: Any) -> jax.Array:
-    return _sum_of_shifts(x, kernel, 1, dilation, padding)
+def _depthwise(x: jax.Array, kernel: jax.Array, dilation: int, pads: Pads) -> jax.Array:
+    return _sum_of_shifts(x, kernel, 1, dilation, pads)
 
 
 @_depthwise.defjvp
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _depthwise_tangent(dilation: int, padding: Any, primals: Any, tangents: Any) -> Any:
+def _depthwise_tangent(dilation: int, pads: Pads, primals: Pair, tangents: Pair) -> Pair:
     """Transposed twice, so that gradients shift the cotangent and keep no shifts of the input."""
-    output, reach = _depthwise(*primals, dilation, padding), dilation * (len(primals[1]) - 1)
-    rest = tuple((reach - before, reach - after) for before, after in padding)
+    output = _depthwise(*primals, dilation, pads)
+    reach = dilation * (len(primals[1]) - 1)
+    rest = tuple((reach - before, reach - after) for before, after in pads)
 
     def scattered(x: jax.Array, kernel: jax.Array) -> jax.Array:
         def adjoint(y: jax.Array) -> jax.Array:
@@ -99,14 +138,15 @@ def _depthwise_tangent(dilation: int, padding: Any, primals: Any, tangents: Any)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _product_of_patches(x: jax.Array, kernel: jax.Array, *geometry: Any) -> jax.Array:
-    patches = jnp.concatenate(_shifts(x, len(kernel), *geometry), axis=-1)
+def _product_of_patches(
+    x: jax.Array, kernel: jax.Array, stride: int, dilation: int, pads: Pads
+) -> jax.Array:
+    patches = jnp.concatenate(_shifts(x, len(kernel), stride, dilation, pads), axis=-1)
     return flat_product(patches, kernel)
 
 
 def _same_size(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, (dilation,) * 2, layout)
+    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, (dilation,) * 2, _NHWC)
 
 
 @functools.partial(jax.checkpoint, static_argnums=(2,), prevent_cse=False)
@@ -120,15 +160,15 @@ def _by_rows(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
     steps = (-dilation, 0, dilation)
     sideways = jnp.concatenate([shifted(x, 2, by).reshape(-1, x.shape[3]) for by in steps], 1)
     rows = jnp.split(sideways @ rearrange(kernel, "y x i o -> (x i) (y o)"), 3, 1)
-    grids = (row.reshape(*x.shape[:3], -1) for row in rows)
-    return functools.reduce(jnp.add, map(shifted, grids, (1, 1, 1), steps))
+    above, level, below = (row.reshape(*x.shape[:3], -1) for row in rows)
+    return shifted(above, 1, -dilation) + shifted(level, 1, 0) + shifted(below, 1, dilation)
 
 
 _three_by_three = jax.custom_jvp(_same_size, nondiff_argnums=(2,))
 
 
 @_three_by_three.defjvp
-def _tangent(dilation: int, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _tangent(dilation: int, primals: Pair, tangents: Pair) -> Pair:
     (x, kernel), (dx, dkernel) = primals, tangents
     tangent = _same_size(dx, kernel, dilation) + _by_rows(x, dkernel, dilation)
     return _same_size(x, kernel, dilation), tangent
