@@ -1,10 +1,14 @@
 """What the detectors share."""
 
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gbgm_jax.models.network import Network
+from gbgm_jax.models.network import FUSION, Network
 
 LEVELS = 3
 
@@ -23,8 +27,23 @@ class Detector(Network):
         self, images: jax.Array, train: bool, reuse: jax.Array | None
     ) -> dict[int, jax.Array]:
         """The last grid at each of the three coarsest strides, from fine to coarse."""
-        grids = self.grids_by_stride(images, train and not self.frozen_norm, reuse)
-        return dict(list(grids.items())[-LEVELS:])
+        with nn.intercept_methods(self._freezing_norms):
+            grids = self.grids_by_stride(images, train, reuse)
+        return {stride: grids[stride] for stride in sorted(grids)[-LEVELS:]}
+
+    @nn.nowrap
+    def _freezing_norms(self, call: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
+        """Puts the backbone's BatchNorm layers in inference mode, if `frozen_norm` asks for that.
+
+        Blocks have one `train` flag for all of their layers, and a user's may use Linen's own
+        BatchNorm, so the calls are intercepted. The fusion's layers are new, and must learn.
+        """
+        layer = context.module
+        is_norm = isinstance(layer, nn.BatchNorm) and context.method_name == "__call__"
+        if self.frozen_norm and is_norm and FUSION not in layer.path:
+            object.__setattr__(layer, "use_running_average", None)  # Linen takes it only once.
+            return call(*args[:1], **kwargs | {"use_running_average": True})
+        return call(*args, **kwargs)
 
 
 def joined(coarse: jax.Array, fine: jax.Array) -> jax.Array:
