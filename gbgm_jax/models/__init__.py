@@ -1,6 +1,7 @@
 """Backbones, each task's network, MaskAnyNet and pretrained weights."""
 
 from gbgm_jax.models.backbone import Backbone, Features, Stage, on_grid
+from gbgm_jax.models.backbones import BACKBONES
 from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.heads.detectors import Detector
 from gbgm_jax.models.heads.mae import MAE
@@ -8,7 +9,6 @@ from gbgm_jax.models.heads.segmenter import Segmenter
 from gbgm_jax.models.maskanynet import MaskAnyNet
 from gbgm_jax.models.network import Network
 from gbgm_jax.models.registry import (
-    BACKBONES,
     create,
     create_adcd,
     create_backbone,

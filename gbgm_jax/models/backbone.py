@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gbgm_jax.errors import require
 from gbgm_jax.target import current_target
 
 CONSTANTS = "constants"  # The collection of variables that training never changes.
@@ -88,8 +89,14 @@ class Backbone(nn.Module):
     remat: bool = False
     frozen_stages: int = 0
 
-    head_name: ClassVar[str] = "fc"  # What timm calls this family's classifier.
-    fits_to_images: ClassVar[bool] = False  # Whether `Network.fitted_to` has anything to do.
+    head_name: ClassVar[str] = "fc"
+    fits_to_images: ClassVar[bool] = False
+    has_stochastic_depth: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        refusal = f"{type(self).__name__} has no stochastic depth, so its drop_path must be 0"
+        require(self.has_stochastic_depth or not self.drop_path, refusal)
+        super().__post_init__()
 
     @nn.nowrap
     def stages(self) -> Sequence[Stage]:

@@ -36,6 +36,12 @@ class MaskAnyNet(Backbone):
     cut: int = 1
     ffa_depth: int = 3
 
+    def __post_init__(self) -> None:
+        for option in ("image_size", "remat", "frozen_stages"):
+            if getattr(self, option) == getattr(Backbone, option):  # It was left at its default.
+                object.__setattr__(self, option, getattr(self.backbone, option))
+        super().__post_init__()
+
     @nn.nowrap
     def stages(self) -> Sequence[Stage]:
         plain = self.backbone.stages()

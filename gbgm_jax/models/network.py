@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import flax.core
 import flax.linen as nn
 import jax
 from flax import traverse_util
@@ -38,12 +39,31 @@ class Network(nn.Module):
             images: A sample of the normalised training images, as NHWC.
         """
 
-        def constants(variables: Variables, images: jax.Array) -> Variables:
-            return dict(self.apply(variables, images, mutable=[CONSTANTS])[1])
-
-        return variables | jax.jit(constants)(variables, images)
+        fit = jax.jit(lambda *inputs: self.apply(*inputs, mutable=[CONSTANTS])[1])
+        return variables | fit(variables, images)
 
     @nn.nowrap
     def init(self, *args: Any, **kwargs: Any) -> Variables:
-        flat = traverse_util.flatten_dict(super().init(*args, **kwargs))
-        return dict(traverse_util.unflatten_dict({p: flat[plain_path(p)] for p in flat}))
+        """Linen's `init`, except that a second branch gets the first one's variables."""
+        _, drawn = super().init_with_output(*args, **kwargs)
+        flat = traverse_util.flatten_dict(drawn)
+        return traverse_util.unflatten_dict({path: flat[plain_path(path)] for path in flat})
+
+    @nn.nowrap
+    def init_with_output(
+        self, *args: Any, method: Any = None, **kwargs: Any
+    ) -> tuple[Any, Variables]:
+        """The output of the variables that `init` gives for these arguments, and the variables."""
+        variables = self.init(*args, method=method, **kwargs)
+        if not callable(method):
+            method = getattr(self, method or "__call__")
+        unbound = getattr(method, "__func__", method)
+
+        # `apply` would not do, as some networks take other inputs while they initialise.
+        def with_variables(module: nn.Module, *inputs: Any, **options: Any) -> Any:
+            for collection, tree in flax.core.unfreeze(variables).items():  # This makes a copy.
+                for name, value in tree.items():
+                    module.put_variable(collection, name, value)
+            return unbound(module, *inputs, **options)
+
+        return super().init_with_output(*args, method=with_variables, **kwargs)[0], variables

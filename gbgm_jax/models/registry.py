@@ -2,20 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, cast
 
 from gbgm_jax.errors import require, require_choice, require_positive
 from gbgm_jax.models.backbone import Backbone
-from gbgm_jax.models.backbones.airbench import Airbench
-from gbgm_jax.models.backbones.cifar_resnet import CifarResNet
-from gbgm_jax.models.backbones.efficientnet import V2_S, EfficientNet
-from gbgm_jax.models.backbones.mit import MixTransformer
-from gbgm_jax.models.backbones.resnet import ResNet
+from gbgm_jax.models.backbones import BACKBONES
 from gbgm_jax.models.backbones.restormer import Restormer
-from gbgm_jax.models.backbones.swin import Swin
 from gbgm_jax.models.backbones.vit import ViT
-from gbgm_jax.models.backbones.yolo import Yolo12Backbone
 from gbgm_jax.models.heads.adcd import ADCDNet
 from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.heads.detectors import DETECTORS, Detector, RTDetr, Yolo12
@@ -23,57 +16,6 @@ from gbgm_jax.models.heads.mae import MAE
 from gbgm_jax.models.heads.segmenter import DECODERS, Segmenter
 from gbgm_jax.models.maskanynet import DecisionFusion, MaskAnyNet
 from gbgm_jax.models.network import Network
-
-_EFFICIENTNETS = {
-    "efficientnet_b0": partial(EfficientNet),
-    "efficientnet_l2": partial(EfficientNet, width=4.3, depth=5.3),
-    "efficientnetv2_s": partial(EfficientNet, V2_S, stem_channels=24),
-}
-
-BACKBONES: dict[str, Callable[..., Backbone]] = {
-    **{f"cifar_resnet{n}": partial(CifarResNet, n) for n in (8, 20, 32, 44, 56, 110, 1202)},
-    "resnet18": partial(ResNet, (2, 2, 2, 2)),
-    "resnet34": partial(ResNet, (3, 4, 6, 3)),
-    "resnet50": partial(ResNet, (3, 4, 6, 3), bottleneck=True),
-    "resnet101": partial(ResNet, (3, 4, 23, 3), bottleneck=True),
-    "resnet18d": partial(ResNet, (2, 2, 2, 2), deep=True),
-    "resnet18vd": partial(ResNet, (2, 2, 2, 2), deep=True, project_first=True),
-    "resnet50d": partial(ResNet, (3, 4, 6, 3), bottleneck=True, deep=True),
-    **_EFFICIENTNETS,
-    **{f"tf_{name}": partial(make, tensorflow=True) for name, make in _EFFICIENTNETS.items()},
-    "vit_tiny_patch16_224": partial(ViT, 16, 192, 3),
-    "vit_small_patch16_224": partial(ViT, 16, 384, 6),
-    "vit_base_patch16_224": partial(ViT, 16, 768, 12),
-    "swin_tiny_patch4_window7_224": Swin,
-    "mit_b0": partial(MixTransformer, (32, 64, 160, 256), (2, 2, 2, 2)),
-    "mit_b4": partial(MixTransformer, (64, 128, 320, 512), (3, 8, 27, 3)),
-    "yolo12n": Yolo12Backbone,
-    "restormer": Restormer,
-    "restormer_small": partial(Restormer, 8, (1, 1, 1, 1)),
-    # For 32 and 64 px images.
-    "airbench": Airbench,
-    "airbench_half": partial(Airbench, (32, 128, 128)),
-    "vit_tiny_patch4_32": partial(ViT, 4, 192, 3, image_size=32),
-    "vit_small_patch4_32": partial(ViT, 4, 384, 6, image_size=32),
-    "vit_small_patch8_64": partial(ViT, 8, 384, 6, image_size=64),
-    "swin_tiny_patch2_window4_32": partial(Swin, 2, 4, image_size=32),
-}
-BACKBONES |= {
-    f"{name}_lowres": partial(BACKBONES[name], low_resolution=True)
-    for name in ("resnet18", "resnet34", "efficientnet_b0", "efficientnetv2_s")
-}
-
-# How timm builds the small transformers, for which it has no names.
-TIMM_VARIANTS: dict[str, tuple[str, dict[str, int]]] = {
-    "vit_tiny_patch4_32": ("vit_tiny_patch16_224", {"patch_size": 4}),
-    "vit_small_patch4_32": ("vit_small_patch16_224", {"patch_size": 4}),
-    "vit_small_patch8_64": ("vit_small_patch16_224", {"patch_size": 8}),
-    "swin_tiny_patch2_window4_32": (
-        "swin_tiny_patch4_window7_224",
-        {"patch_size": 2, "window_size": 4},
-    ),
-}
-
 
 FUSIONS = ("features", "image", "decision")
 
@@ -97,8 +39,7 @@ def create_backbone(
         return backbone
     require_choice("fusion", fusion, FUSIONS)
     require(fusion != "decision", "only a classifier's branches can be fused at the decision")
-    shared = {key: getattr(backbone, key) for key in ("image_size", "remat", "frozen_stages")}
-    return MaskAnyNet(backbone, 0 if fusion == "image" else cut, ffa_depth, **shared)
+    return MaskAnyNet(backbone, 0 if fusion == "image" else cut, ffa_depth)
 
 
 def create(

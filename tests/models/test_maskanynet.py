@@ -60,6 +60,32 @@ def test_a_wrapped_model_starts_as_the_plain_one_and_trains_both_branches(
         assert grads[plain_path(path)].any()
 
 
+@pytest.mark.parametrize("fusion", ["features", "decision"])
+def test_every_way_to_initialise_gives_the_same_variables_and_their_output(fusion):
+    model = models.create("two_layers", 3, maskanynet=True, fusion=fusion, ffa_depth=0)
+
+    @jax.jit
+    def run(key):
+        output, variables = model.init_with_output(key, IMAGES, reuse=OTHERS)
+        by_name, _ = model.init_with_output(key, IMAGES, reuse=OTHERS, method="__call__")
+        expected = model.init(key, IMAGES)
+        return (output, by_name, model.apply(expected, IMAGES, reuse=OTHERS)), variables, expected
+
+    outputs, variables, expected = run(KEY)
+    chex.assert_trees_all_equal(variables, expected)
+    chex.assert_trees_all_close(model.lazy_init(KEY, SHAPE), expected, atol=1e-7)
+    chex.assert_trees_all_close(*outputs, atol=1e-7)
+
+
+def test_a_backbone_that_is_wrapped_by_hand_keeps_its_options():
+    plain = SMALL_FAMILIES["resnet"](image_size=16, remat=True, frozen_stages=1)
+    wrapped = models.MaskAnyNet(plain)
+    assert (wrapped.image_size, wrapped.remat, wrapped.frozen_stages) == (16, True, 1)
+    assert models.MaskAnyNet(plain, frozen_stages=2).frozen_stages == 2
+    with pytest.raises(ValueError, match="MaskAnyNet has no stochastic depth"):
+        models.MaskAnyNet(plain, drop_path=0.1)
+
+
 def test_the_stages_keep_their_shapes_at_every_cut():
     plain = SMALL_FAMILIES["vit"]()
 

@@ -1,12 +1,14 @@
 import functools
 
 import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from gbgm_jax import models
+from gbgm_jax.errors import InputError
 from gbgm_jax.models.backbones.vit import resize_positions
 from gbgm_jax.models.layers.cpu_forms.convolution import convolve
 from tests.helpers import KEY, SMALL_FAMILIES, random_variables
@@ -108,6 +110,27 @@ def test_the_cpu_forms_are_convolutions(groups, stride, dilation, side):
     ours = jax.jit(lambda x: convolve(x, *arguments, **options))
     assert "conv_general" not in str(jax.make_jaxpr(ours)(x))
     np.testing.assert_allclose(ours(x), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["airbench", "yolo12n", "two_layers"])
+@pytest.mark.parametrize("maskanynet", [False, True])
+def test_a_family_without_stochastic_depth_refuses_it(name, maskanynet):
+    with pytest.raises(InputError, match="has no stochastic depth"):
+        models.create(name, drop_path=0.1, maskanynet=maskanynet)
+
+
+@pytest.mark.parametrize("name", ["mit_b0", "restormer_small"])
+def test_the_other_families_with_stochastic_depth_use_it(name):
+    backbone, rates = models.create_backbone(name, drop_path=0.25), []
+
+    def record(call, args, kwargs, context):
+        if isinstance(context.module, nn.Dropout):
+            rates.append(context.module.rate)
+        return call(*args, **kwargs)
+
+    with nn.intercept_methods(record):
+        jax.eval_shape(lambda: backbone.init(KEY, jnp.zeros((1, 8, 8, 3)), train=True))
+    assert (rates[0], rates[-1]) == (0, 0.25)
 
 
 def test_resizing_positions_leaves_the_class_token_alone():

@@ -6,7 +6,7 @@ whose gradient would take a seventh of a step on a CPU.
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -26,7 +26,7 @@ class Airbench(Backbone):
 
     widths: Sequence[int] = (64, 256, 256)
 
-    fits_to_images: ClassVar[bool] = True
+    fits_to_images = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

@@ -14,6 +14,8 @@ _MOST_UNROLLED = 18
 class CifarResNet(Backbone):
     depth: int
 
+    has_stochastic_depth = True
+
     @nn.nowrap
     def stages(self) -> list[Stage]:
         count = (self.depth - 2) // 6

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -73,7 +73,8 @@ class EfficientNet(Backbone):
     low_resolution: bool = False
     output_stride: int = 32
 
-    head_name: ClassVar[str] = "classifier"
+    head_name = "classifier"
+    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

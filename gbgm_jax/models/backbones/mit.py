@@ -1,7 +1,6 @@
 """The Mix Transformer, SegFormer's encoder (Xie et al., arXiv 2105.15203)."""
 
 from functools import partial
-from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -20,7 +19,8 @@ class MixTransformer(Backbone):
     widths: tuple[int, ...]
     counts: tuple[int, ...]
 
-    head_name: ClassVar[str] = "head"
+    head_name = "head"
+    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

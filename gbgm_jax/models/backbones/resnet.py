@@ -24,6 +24,8 @@ class ResNet(Backbone):
     project_first: bool = False
     output_stride: int = 32
 
+    has_stochastic_depth = True
+
     @nn.nowrap
     def stages(self) -> list[Stage]:
         total, dilation = (1 if self.low_resolution else 4), 1

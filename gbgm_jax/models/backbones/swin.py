@@ -6,7 +6,6 @@ the same weights give the same outputs in both.
 
 import math
 from functools import partial
-from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -37,7 +36,8 @@ class Swin(Backbone):
     counts: tuple[int, ...] = (2, 2, 6, 2)
     head_width: int = 32
 
-    head_name: ClassVar[str] = "head.fc"
+    head_name = "head.fc"
+    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

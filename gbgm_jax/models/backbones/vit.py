@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -37,7 +36,8 @@ class ViT(Backbone):
     norm_epsilon: float = 1e-6
     fixed_positions: bool = False
 
-    head_name: ClassVar[str] = "head"
+    head_name = "head"
+    has_stochastic_depth = True
 
     @property
     def side(self) -> int:

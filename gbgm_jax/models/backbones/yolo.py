@@ -7,7 +7,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
 from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv
@@ -18,8 +17,6 @@ _HEAD_WIDTH = 32
 class Yolo12Backbone(Backbone):
     @nn.nowrap
     def stages(self) -> list[Stage]:
-        require(not self.drop_path, "YOLO12 has no stochastic depth; set model.drop_path=0")
-
         def halve(width: int) -> Callable:
             return on_grid(unit, width=width, size=3, stride=2, name="unit")
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import safetensors.numpy
 
 from gbgm_jax.files import claim_folder, write_atomically, write_json
+from gbgm_jax.models.backbones import TIMM_VARIANTS
 from gbgm_jax.models.backbones.swin import Swin
 from gbgm_jax.models.backbones.vit import ViT
 from gbgm_jax.models.network import Network
-from gbgm_jax.models.registry import TIMM_VARIANTS
 from gbgm_jax.models.weights.cards import CONFIG, EXPORT_FORMAT_VERSION, Card
 from gbgm_jax.models.weights.hub import WEIGHTS
 from gbgm_jax.models.weights.tensors import to_tensors
