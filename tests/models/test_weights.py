@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 from gbgm_jax import models
 from gbgm_jax.config import resolve
 from gbgm_jax.errors import InputError
+from gbgm_jax.models.registry import NETWORKS
 from gbgm_jax.models.weights.cards import Card, Preprocessing
 from gbgm_jax.models.weights.export import export
 from gbgm_jax.models.weights.tensors import to_tensors
@@ -96,6 +97,27 @@ def test_a_newer_export_is_refused(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(InputError, match="upgrade"):
         models.pretrained(tmp_path)
+
+
+def test_an_export_of_an_unknown_task_is_one_line(tmp_path):
+    model, variables = exported(tmp_path / "known")
+    export(tmp_path / "other", model, variables, Card("two_layers", INPUTS, task="counting"))
+    with pytest.raises(InputError, match="no network for the task 'counting'"):
+        models.pretrained(tmp_path / "other")
+
+
+def test_the_network_and_not_the_tasks_name_decides_how_weights_load(tmp_path, monkeypatch):
+    monkeypatch.setitem(models.BACKBONES, "vit", SMALL_FAMILIES["vit"])
+    monkeypatch.setitem(NETWORKS, "inpainting", NETWORKS["reconstruction"])
+    decoder = {"decoder_width": 8, "decoder_depth": 1, "decoder_heads": 2}
+    mae = models.create_mae("vit", **decoder)
+    variables = random_variables(mae, np.zeros((1, 16, 16, 3), np.float32))
+    export(tmp_path, mae, variables, Card("vit", INPUTS, task="inpainting", decoder=decoder))
+    assert models.pretrained(tmp_path)[0] == mae
+    classifier, loaded = models.pretrained(tmp_path, num_classes=5, dropout=0.1)
+    assert classifier == models.create("vit", 5, dropout=0.1)
+    blocks = [tree["params"]["backbone"]["blocks.0"] for tree in (loaded, variables)]
+    chex.assert_trees_all_equal(*blocks)
 
 
 def test_weights_bring_their_preprocessing_and_are_scored_at_step_0(folder, tmp_path):

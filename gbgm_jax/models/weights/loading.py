@@ -11,9 +11,10 @@ from flax import traverse_util
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.heads.detectors import DETECTORS
+from gbgm_jax.models.heads.mae import MAE
 from gbgm_jax.models.heads.segmenter import DECODERS
 from gbgm_jax.models.network import FUSION, REUSE, Network, plain_path
-from gbgm_jax.models.registry import NETWORKS, create, create_backbone
+from gbgm_jax.models.registry import NETWORKS, create
 from gbgm_jax.models.weights.cards import Card, read_card
 from gbgm_jax.models.weights.hub import weight_files
 from gbgm_jax.models.weights.renaming import Tensors, from_transformers
@@ -44,14 +45,16 @@ def pretrained(
     source = os.fspath(source)
     card, tensors = read_card(source), read_tensors(source)
     name = architecture(source, card, name)
-    options = card.options | options
-    model: Network
-    if card.task == "classification" or (card.task == "reconstruction" and num_classes):
-        head = f"{create_backbone(name).head_name}.weight"
-        require(num_classes or head in tensors, f"{source} has no head ({head}); give num_classes")
-        model = create(name, num_classes or len(tensors[head]), **options)
-    else:
-        model = NETWORKS[card.task](name, num_classes or card.num_classes, **card.decoder | options)
+    require(card.task in NETWORKS, f"cannot load {source}: no network for the task {card.task!r}")
+    build, decoder = NETWORKS[card.task], card.decoder
+    held = build(name, card.num_classes or 1, **decoder | card.options)
+    if isinstance(held, MAE) and num_classes:
+        build, decoder = create, {}
+    elif isinstance(held, Classifier) and not num_classes:
+        head = f"{held.backbone.plain().head_name}.weight"
+        require(head in tensors, f"{source} has no head ({head}); give num_classes")
+        num_classes = len(tensors[head])
+    model = build(name, num_classes or card.num_classes, **decoder | card.options | options)
     return model, load_tensors(model, tensors, source, jax.random.key(0) if key is None else key)
 
 
