@@ -116,11 +116,13 @@ def test_the_wrapped_step_has_no_host_callback(boxed, detector):
 
 @pytest.mark.parametrize("name", masks.MASKS)
 def test_every_mask_applies(boxed, name):
-    trainer = small_trainer(boxed, DETECTING | {"mask.name": name, "detection.mosaic": 1})
-    inputs = jax.eval_shape(
-        trainer.task.augment, KEY, KEY, trainer.train_examples.make_at(0, 0, 0), 1.0
-    )
-    assert inputs["image"].shape == (32, 32, 3)
+    options = {"mask.name": name, "mask.prob": 1, "mask.ramp": 0, "detection.mosaic": 1}
+    inputs = first_inputs(boxed, options, count=4)
+    hidden = (inputs["image"] == 0).all(-1)  # The default fill is zero after normalising.
+    assert 0 < hidden.mean() < 1
+    np.testing.assert_allclose(hidden.mean((1, 2)), inputs["masked_fraction"], atol=1e-6)
+    untouched = small_trainer(boxed, DETECTING).task.normalisation(inputs["unmasked"])
+    np.testing.assert_allclose(inputs["image"][~hidden], untouched[~hidden], atol=1e-5)
 
 
 def test_a_backbone_with_one_stride_is_refused():
