@@ -6,7 +6,8 @@ CPU takes the images in turn, and skips the parts that would change nothing.
 """
 
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,15 +26,29 @@ _BLENDS = ("brightness", "contrast", "color", "sharpness")
 
 
 class Operation(NamedTuple):
+    """One of AutoAugment's operations, as the numbers that `perform` needs.
+
+    Attributes:
+        matrix: The 2x3 matrix for `warp`.
+        table: What each of the 256 levels becomes.
+        adaptive: 0 uses `table`. 1 is autocontrast and 2 is equalize, which make their own tables.
+        blend: The image is blended with black (0), its mean (1), its grey (2) or its blur (3).
+        factor: The image's weight in that blend; 1 changes nothing.
+    """
+
     matrix: jax.Array
     table: jax.Array
-    adaptive: jax.Array  # 0 uses `table`; otherwise one more than the place in _ADAPTIVE.
-    blend: jax.Array  # The place in _BLENDS.
+    adaptive: jax.Array
+    blend: jax.Array
     factor: jax.Array
 
 
 def describe(name: str, level: int, sign: int, height: int, width: int) -> Operation:
-    """One operation, at a level from 0 to 9. Any other name gives the identity."""
+    """The `Operation` of a name, for images of this `height` and `width`.
+
+    `level` is its strength from 0 to 9, and `sign` its direction, -1 or 1. A name that is not one
+    of AutoAugment's gives the identity.
+    """
     amount = sign * level / 9
     reach = amount * 150 / 331
     with jax.ensure_compile_time_eval():
@@ -65,7 +80,10 @@ def describe(name: str, level: int, sign: int, height: int, width: int) -> Opera
 def perform(
     image: jax.Array, operation: Operation, fill: ArrayLike, geometry_only: bool = False
 ) -> jax.Array:
-    """Applies an operation to one uint8 image, or only its warp to any array."""
+    """Returns one uint8 `[H, W, C]` image after an operation. What a warp uncovers gets `fill`.
+
+    With `geometry_only`, only the warp is applied, and the array may have any dtype.
+    """
 
     def through_table(image: jax.Array) -> jax.Array:
         forms = [
@@ -80,13 +98,13 @@ def perform(
         blends = [lambda x, base=base: colour.blend(base(x), x, operation.factor) for base in bases]
         return jax.lax.switch(operation.blend, blends, image)
 
-    parts = [((operation.matrix != jnp.eye(2, 3)).any(), lambda x: warp(x, operation.matrix, fill))]
-    if not geometry_only:
-        has_table = (operation.adaptive > 0) | (operation.table != jnp.arange(256)).any()
-        parts += [(has_table, through_table), (operation.factor != 1, blended)]
-    for needed, part in parts:
-        image = jax.lax.cond(needed, part, lambda x: x, image)
-    return image
+    moves = (operation.matrix != jnp.eye(2, 3)).any()
+    image = jax.lax.cond(moves, lambda x: warp(x, operation.matrix, fill), lambda x: x, image)
+    if geometry_only:
+        return image
+    has_table = (operation.adaptive > 0) | (operation.table != jnp.arange(256)).any()
+    image = jax.lax.cond(has_table, through_table, lambda x: x, image)
+    return jax.lax.cond(operation.factor != 1, blended, lambda x: x, image)
 
 
 @functools.lru_cache
@@ -103,7 +121,10 @@ def _compile_policy(policy: str, height: int, width: int) -> Operation:
 
 
 def draw_operations(key: jax.Array, policy: str, height: int, width: int) -> list[Operation]:
-    """The two steps of a random sub-policy; one that is skipped is the identity."""
+    """Draws a sub-policy of `policy`, and returns its two steps for an image of this size.
+
+    A step that its probability skips is the identity.
+    """
     require_choice("policy", policy, POLICIES)
     operations = jax.tree.map(jnp.asarray, _compile_policy(policy, height, width))
     chances = jnp.array([[chance for _, chance, _ in steps] for steps in POLICIES[policy]])
@@ -123,12 +144,21 @@ def autoaugment(
     fill: int | tuple[int, ...] = 128,
     geometry_only: bool = False,
 ) -> jax.Array:
-    """Applies a random sub-policy of `cifar10` or `imagenet` to each image.
+    """Applies a random sub-policy of AutoAugment, which is two operations, to each image.
 
-    Floats run from 0 to 1 and come back in steps of 1/255; `fill` is always from 0 to 255.
-    With `geometry_only`, the same key moves a label map with its image, and `fill` is a label.
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`, uint8, or float from 0 to 1.
+        policy: `cifar10` (the default) or `imagenet`.
+        fill: For the pixels that a warp uncovers: one value, or one for each channel. It runs from
+            0 to 255 even for float images. Default: 128.
+        geometry_only: Apply only the warps, so that the same key moves a label map with its image.
+            `fill` is then a label. It is off by default.
+
+    Returns:
+        Images of the same shape and dtype. Floats come back in steps of 1/255.
     """
-    run: Any = functools.partial(perform, fill=np.asarray(fill), geometry_only=geometry_only)
+    run: Callable = functools.partial(perform, fill=np.asarray(fill), geometry_only=geometry_only)
     if current_target().is_cpu:
         run = jax.custom_batching.sequential_vmap(run)
     image = images if geometry_only else colour.to_bytes(images)

@@ -9,18 +9,19 @@ from gbgm_jax.masks.batching import per_image
 
 
 def to_bytes(image: jax.Array) -> jax.Array:
-    """Floats are taken to run from 0 to 1."""
+    """Rounds an image of floats from 0 to 1 to uint8. One that is uint8 is returned as it is."""
     if image.dtype == jnp.uint8:
         return image
     return jnp.clip(jnp.round(image.astype(jnp.float32) * 255), 0, 255).astype(jnp.uint8)
 
 
 def from_bytes(image: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """Undoes `to_bytes`, for an image whose dtype was `dtype`."""
     return image if dtype == jnp.uint8 else (image / 255).astype(dtype)
 
 
 def grey(image: jax.Array) -> jax.Array:
-    """Luma for RGB, otherwise the mean over channels, as `[H, W, 1]`."""
+    """The luma of an RGB image, or else the mean over its channels, as float `[H, W, 1]`."""
     if image.shape[-1] != 3:
         return jnp.round(image.mean(-1, keepdims=True))
     red, green, blue = (image[..., c : c + 1].astype(jnp.int32) for c in range(3))
@@ -28,6 +29,7 @@ def grey(image: jax.Array) -> jax.Array:
 
 
 def mean_grey(image: jax.Array) -> jax.Array:
+    """The mean of `grey` over the image, rounded to a whole level."""
     return jnp.floor(grey(image).mean() + 0.5)
 
 
@@ -42,12 +44,12 @@ def smooth(image: jax.Array) -> jax.Array:
 
 
 def blend(base: ArrayLike, image: jax.Array, factor: ArrayLike) -> jax.Array:
-    """`base` at factor 0 and `image` at 1; larger factors extrapolate."""
+    """Gives `base` at a factor of 0 and `image` at 1, as uint8. Larger factors extrapolate."""
     return jnp.clip(base + factor * (image.astype(jnp.float32) - base), 0, 255).astype(jnp.uint8)
 
 
 def histograms(image: jax.Array) -> jax.Array:
-    """Counts as `[C, 256]`."""
+    """How many pixels have each level in each channel, as `[C, 256]`."""
     return jnp.zeros(image.shape[-1] * 256, jnp.int32).at[_slots(image)].add(1).reshape(-1, 256)
 
 
@@ -61,6 +63,7 @@ def _slots(image: jax.Array) -> jax.Array:
 
 
 def autocontrast_tables(counts: jax.Array) -> jax.Array:
+    """From `histograms` to the tables for `look_up` that stretch each channel over 0 to 255."""
     levels = jnp.arange(256)
     low = jnp.where(counts > 0, levels, 255).min(1, keepdims=True)
     span = jnp.where(counts > 0, levels, 0).max(1, keepdims=True) - low
@@ -69,6 +72,7 @@ def autocontrast_tables(counts: jax.Array) -> jax.Array:
 
 
 def equalize_tables(counts: jax.Array) -> jax.Array:
+    """From `histograms` to the tables for `look_up` that make each channel's histogram flat."""
     levels = jnp.arange(256)
     darker = jnp.cumsum(counts, 1) - counts
     step = jnp.where(counts > 0, darker, 0).max(1, keepdims=True) // 255
@@ -78,7 +82,16 @@ def equalize_tables(counts: jax.Array) -> jax.Array:
 
 @per_image
 def color_jitter(key: jax.Array, images: jax.Array, *, strength: float = 0.2) -> jax.Array:
-    """Scales brightness, contrast and saturation, in that order, each by `1 +- strength`."""
+    """Scales each image's brightness, contrast and saturation, in that order, by random factors.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`, uint8, or float from 0 to 1.
+        strength: From 0 to 1. Each factor is uniform within this distance of 1. Default: 0.2.
+
+    Returns:
+        Images of the same shape and dtype. Floats come back in steps of 1/255.
+    """
     require_fraction("strength", strength)
     factors = jax.random.uniform(key, (3,), minval=1 - strength, maxval=1 + strength)
     image = blend(0.0, to_bytes(images), factors[0])

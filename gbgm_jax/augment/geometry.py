@@ -14,7 +14,11 @@ from gbgm_jax.masks.batching import per_image
 
 
 def warp(image: jax.Array, matrix: jax.Array, fill: ArrayLike) -> jax.Array:
-    """Resamples one image. The 2x3 `matrix` maps output (x, y, 1) to input, about the centre."""
+    """Resamples one `[H, W, C]` image at the nearest pixels, with `fill` for those outside it.
+
+    The 2x3 `matrix` takes an output pixel's (x, y, 1) to the place that it is read from. Both are
+    measured from the image's centre.
+    """
     height, width = image.shape[:2]
     y = jnp.arange(height)[:, None] + (1 - height) / 2
     x = jnp.arange(width)[None] + (1 - width) / 2
@@ -34,11 +38,16 @@ def rotation_matrix(degrees: ArrayLike) -> jax.Array:
 
 
 def move_boxes(boxes: jax.Array, matrix: jax.Array, height: int, width: int) -> jax.Array:
-    """Where `warp` takes `[K, 4]` corners: the upright box around each, cut to the image."""
+    """Moves boxes as `warp` moves an image of this `height` and `width` with the same `matrix`.
+
+    Boxes are `[K, 4]` pixels: left, top, right and bottom. Each result is the upright box around
+    the moved one, cut to the image.
+    """
     size = jnp.array([width, height])
     (a, b), (c, d) = matrix[:, :2]
-    corners = boxes[:, jnp.array([[0, 1], [2, 1], [0, 3], [2, 3]])] - size / 2 - matrix[:, 2]
-    x, y = jnp.unstack(corners, axis=-1)
+    corners = boxes[:, jnp.array([[0, 1], [2, 1], [0, 3], [2, 3]])]
+    x, y = jnp.unstack(corners - size / 2 - matrix[:, 2], axis=-1)
+    # The matrix leads from the output to the input, so the corners go through its inverse.
     moved = jnp.stack([d * x - b * y, a * y - c * x], -1) / (a * d - b * c) + size / 2
     return jnp.clip(jnp.concatenate([moved.min(1), moved.max(1)], -1), 0, jnp.tile(size, 2))
 
@@ -49,10 +58,12 @@ def crop_corner(key: jax.Array, padding: int) -> jax.Array:
 
 
 def flips(key: jax.Array) -> jax.Array:
+    """Whether `random_flip` mirrors the image that gets this key."""
     return jax.random.bernoulli(key)
 
 
 def random_rotation_matrix(key: jax.Array, max_angle: float) -> jax.Array:
+    """The `warp` matrix that `random_rotation` draws, for up to `max_angle` degrees either way."""
     return rotation_matrix(jax.random.uniform(key, minval=-max_angle, maxval=max_angle))
 
 
@@ -60,7 +71,17 @@ def random_rotation_matrix(key: jax.Array, max_angle: float) -> jax.Array:
 def random_crop(
     key: jax.Array, images: jax.Array, *, padding: int = 4, mode: str = "reflect"
 ) -> jax.Array:
-    """Pads every side, with `reflect` or `zeros`, and crops back to the original size."""
+    """Pads each image on every side, and crops it back to its size at a random place.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`, of any dtype.
+        padding: The pixels added to each side, and so the largest shift; 0 or more. Default: 4.
+        mode: What is added: `reflect` (the default) or `zeros`.
+
+    Returns:
+        Images of the same shape and dtype.
+    """
     require(padding >= 0, f"padding must not be negative, not {padding}")
     require_choice("padding mode", mode, ("reflect", "zeros"))
     pad = (padding, padding)
@@ -71,7 +92,15 @@ def random_crop(
 
 @per_image
 def random_flip(key: jax.Array, images: jax.Array) -> jax.Array:
-    """Mirrors half of the images, left to right."""
+    """Mirrors each image left to right, with a chance of one half.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`, of any dtype.
+
+    Returns:
+        Images of the same shape and dtype.
+    """
     return jnp.where(flips(key), images[:, ::-1], images)
 
 
@@ -83,6 +112,17 @@ def random_rotation(
     max_angle: float = 10.0,
     fill: float | tuple[float, ...] = 0,
 ) -> jax.Array:
-    """Turns by up to `max_angle` degrees either way."""
+    """Turns each image about its centre, by a uniformly drawn angle.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`, of any dtype.
+        max_angle: The largest turn either way, in degrees; 0 or more. Default: 10.
+        fill: For the uncovered corners, in the images' units: one value, or one for each channel.
+            Default: 0.
+
+    Returns:
+        Images of the same shape and dtype.
+    """
     require(max_angle >= 0, f"max_angle must not be negative, not {max_angle}")
     return warp(images, random_rotation_matrix(key, max_angle), jnp.asarray(fill))

@@ -24,7 +24,18 @@ def takes_valid(mask: Callable[..., jax.Array]) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
-    """Crop, flip, rotation, AutoAugment and colour jitter, in that order; zero turns one off."""
+    """Crop, flip, rotation, AutoAugment and colour jitter, in that order. The defaults do nothing.
+
+    Attributes:
+        padding: The largest shift of `random_crop`, in pixels.
+        padding_mode: `reflect` or `zeros`.
+        flip: Whether to mirror half of the images.
+        rotation: The largest turn either way, in degrees.
+        policy: An AutoAugment policy, or `none`.
+        jitter: The strength of `color_jitter`, from 0 to 1.
+        fill: The colour of what a turn or a warp uncovers: one level from 0 to 255, or one for each
+            channel.
+    """
 
     padding: int = 0
     padding_mode: str = "reflect"
@@ -35,13 +46,15 @@ class Augmentation:
     fill: tuple[int, ...] = (128,)
 
     def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array | None]:
-        """Returns the image, and `[H, W]` that is False on fill; None if there can be none."""
+        """Augments one uint8 `[H, W, C]` image.
+
+        Returns:
+            The image, and `[H, W]` that is False on padding and fill. It is None if these options
+            can make neither.
+        """
         valid = None
-        if (
-            self.rotation
-            or self.policy != "none"
-            or (self.padding and self.padding_mode == "zeros")
-        ):
+        pads_with_zeros = self.padding and self.padding_mode == "zeros"
+        if pads_with_zeros or self.rotation or self.policy != "none":
             valid = self.follow(key, jnp.ones((*image.shape[:2], 1), jnp.uint8))[..., 0] > 0
         image = self._move(key, image, self.fill, geometry_only=False)
         if self.jitter:
@@ -53,7 +66,10 @@ class Augmentation:
         return self._move(key, maps, (0,), geometry_only=True)
 
     def matrices(self, key: jax.Array, height: int, width: int) -> list[jax.Array]:
-        """The same moves as a series of `warp` matrices, for boxes to follow."""
+        """The `warp` matrices, in order, by which this key moves an image of this size.
+
+        Boxes follow the image through them, with `move_boxes`.
+        """
         crop, flip, rotation, policy, _ = self._keys(key)
         still, steps = jnp.eye(2, 3), []
         if self.padding:
@@ -91,7 +107,13 @@ class Augmentation:
 
 @dataclasses.dataclass(frozen=True)
 class Masking:
-    """A mask function, used with probability `prob`, which rises from 0 over the first `ramp`."""
+    """A mask, and how often it is used.
+
+    Attributes:
+        function: Takes a key, one image and, if it has that parameter, `valid`. Returns `keep`.
+        prob: The chance that an image is masked, from 0 to 1.
+        ramp: The share of training over which that chance rises from 0. With 0 it is constant.
+    """
 
     function: Callable[..., jax.Array]
     prob: float = 1.0
@@ -100,11 +122,13 @@ class Masking:
     def __call__(
         self, key: jax.Array, image: jax.Array, valid: jax.Array | None, progress: ArrayLike = 1.0
     ) -> jax.Array:
+        """Draws `keep`, as boolean `[H, W]`, for one `[H, W, C]` image.
+
+        `valid` is as `Augmentation` returns it. `progress` is the share of training that is done.
+        """
         chance_key, mask_key = jax.random.split(key)
-        if takes_valid(self.function):
-            keep = self.function(mask_key, image, valid=valid)
-        else:
-            keep = self.function(mask_key, image)
+        options = {"valid": valid} if takes_valid(self.function) else {}
+        keep = self.function(mask_key, image, **options)
         require(
             getattr(keep, "dtype", None) == jnp.bool_ and keep.shape == image.shape[:2],
             f"a mask function must return booleans of shape {image.shape[:2]} for this image",
@@ -115,17 +139,22 @@ class Masking:
 
 @dataclasses.dataclass(frozen=True)
 class Reusing:
-    """MaskAnyNet's mask, used with probability `prob`. Otherwise the reuse image is the image."""
+    """MaskAnyNet's mask, and how often it is used.
+
+    Attributes:
+        function: Takes a key and one image, and returns `keep` and the reuse image.
+        prob: The chance that an image is masked, from 0 to 1.
+    """
 
     function: Callable[..., tuple[jax.Array, jax.Array]]
     prob: float
 
     def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Draws one image's `keep` and reuse image. An unmasked image is its own reuse image."""
         chance_key, mask_key = jax.random.split(key)
         keep, reused = self.function(mask_key, image)
         require(
-            keep.dtype == jnp.bool_
-            and (keep.shape, reused.shape) == (image.shape[:2], image.shape),
+            (keep.dtype, keep.shape, reused.shape) == (jnp.bool_, image.shape[:2], image.shape),
             f"a reuse function must return a boolean mask and an image of shape {image.shape}",
         )
         clean = jax.random.uniform(chance_key) >= self.prob
@@ -134,20 +163,30 @@ class Reusing:
 
 @dataclasses.dataclass(frozen=True)
 class Normalisation:
-    """Between uint8 pixels and the network's inputs. `mean` and `std` are on a scale of 0 to 1."""
+    """Converts between uint8 pixels and the network's inputs.
+
+    Attributes:
+        mean: Each channel's mean, on a scale of 0 to 1.
+        std: Each channel's standard deviation, on the same scale.
+    """
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
     def __call__(self, images: ArrayLike) -> jax.Array:
+        """Turns `[..., C]` pixels from 0 to 255 into float32 inputs."""
         return (jnp.asarray(images, jnp.float32) / 255 - jnp.array(self.mean)) / jnp.array(self.std)
 
     def undo(self, inputs: jax.Array) -> jax.Array:
+        """Turns `[..., C]` inputs back into the nearest uint8 pixels."""
         pixels = 255 * (inputs * jnp.array(self.std) + jnp.array(self.mean))
         return jnp.clip(jnp.round(pixels), 0, 255).astype(jnp.uint8)
 
     def masked(self, key: jax.Array, image: ArrayLike, keep: jax.Array, fill: str) -> jax.Array:
-        """The normalised image, with its holes filled by one of `FILLS`."""
+        """Normalises a uint8 image, and fills the pixels at which `keep` is False.
+
+        `fill` is `mean`, `black`, or `noise`, which `key` draws from a standard normal.
+        """
         if fill == "black":
             return self(masks.apply(image, keep))
         noise = jax.random.normal(key, jnp.shape(image)) if fill == "noise" else 0

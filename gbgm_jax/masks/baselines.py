@@ -1,5 +1,7 @@
 """The published masks that GBGM is compared with. They look only at an image's size."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 
@@ -12,7 +14,16 @@ _ERASING_ATTEMPTS = 16
 
 @per_image
 def cutout(key: jax.Array, images: jax.Array, *, size: int | None = None) -> jax.Array:
-    """One square with a uniform centre, clipped at the edges. Default: half the shorter side."""
+    """Hides one square, whose centre is uniform over the image. The edges may cut it.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`. Only their shape matters.
+        size: The square's side in pixels, above 0. Default: half the shorter side.
+
+    Returns:
+        Boolean `[..., H, W]`; True means keep.
+    """
     size = scaled(images, 16, at_side=32) if size is None else size
     require_positive("size", size)
     centre = jax.random.randint(key, (2,), 0, jnp.array(images.shape[:2]))
@@ -27,10 +38,20 @@ def random_erasing(
     area: tuple[float, float] | None = None,
     aspect: tuple[float, float] = (0.3, 3.3),
 ) -> jax.Array:
-    """One rectangle inside the image, of uniform `area` and log-uniform `aspect`.
+    """Hides one rectangle that lies inside the image.
 
-    The area is 0.02 to 0.4 by default, or to 0.33 from 112 px. If no draw fits, as with a large
-    area on a narrow image, the first one is cut to fit.
+    If no draw fits, as with a large area on a narrow image, the first one is cut to fit.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`. Only their shape matters.
+        area: `(low, high)`, above 0 and at most 1: the share of the image to hide, drawn uniformly.
+            Default: 0.02 to 0.4, or to 0.33 if the shorter side is 112 px or more.
+        aspect: `(low, high)`, above 0: the height over the width, drawn log-uniformly.
+            Default: 0.3 to 3.3.
+
+    Returns:
+        Boolean `[..., H, W]`; True means keep.
     """
     if area is None:
         area = (0.02, 0.33 if is_large(images) else 0.4)
@@ -42,8 +63,10 @@ def random_erasing(
     pixels = height * width * (area[0] + (area[1] - area[0]) * draws[1:, :1])
     stretch = aspect[0] * (aspect[1] / aspect[0]) ** draws[1:, 1:]
     sizes = jnp.round(jnp.sqrt(pixels * jnp.hstack([stretch, 1 / stretch]))).astype(jnp.int32)
-    size = jnp.clip(sizes[jnp.argmax((sizes <= bounds).all(1))], 1, bounds)
-    return _outside(images, (draws[0] * (bounds - size + 1)).astype(jnp.int32), size)
+    first_that_fits = jnp.argmax((sizes <= bounds).all(1))
+    size = jnp.clip(sizes[first_that_fits], 1, bounds)
+    corner = (draws[0] * (bounds - size + 1)).astype(jnp.int32)
+    return _outside(images, corner, size)
 
 
 @per_image
@@ -55,10 +78,22 @@ def gridmask(
     keep_ratio: float | None = None,
     max_angle: float | None = None,
 ) -> jax.Array:
-    """A lattice of squares that removes `(1 - keep_ratio) ** 2` of the area.
+    """Hides a randomly shifted lattice of squares, which covers `(1 - keep_ratio) ** 2` of a plane.
 
-    Defaults at 32 px: period 24 to 32, `keep_ratio` 0.4, no rotation. At 224 px: period 96 to
-    223, `keep_ratio` 0.6, any rotation. Periods scale with the image; angles are in degrees.
+    The defaults for 224 px apply if the shorter side is 112 px or more.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`. Only their shape matters.
+        period: `(low, high)`, above 0 and both included: the pixels from one square to the next.
+            Default: 24 to 32 at 32 px, and 96 to 223 at 224 px, scaled with the shorter side.
+        keep_ratio: The share of each period that is kept, from 0 to 1. Default: 0.4 at 32 px, and
+            0.6 at 224 px.
+        max_angle: The lattice turns by up to this many degrees either way; 0 or more. Default: 0
+            at 32 px, and 360 at 224 px.
+
+    Returns:
+        Boolean `[..., H, W]`; True means keep.
     """
     large = is_large(images)
     if period is None:
@@ -83,7 +118,19 @@ def fencemask(
     gap: tuple[float, float] = (0.15, 0.3),
     max_angle: float = 30.0,
 ) -> jax.Array:
-    """Two crossing sets of thin stripes. `width` and `gap` are fractions of the shorter side."""
+    """Hides two crossing sets of thin stripes. Each set draws its own width and gap.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`. Only their shape matters.
+        width: `(low, high)`, above 0 and at most 1: a stripe's width, as a share of the shorter
+            side. It is never under a pixel. Default: 0.02 to 0.05.
+        gap: `(low, high)`, above 0: the space between stripes, likewise. Default: 0.15 to 0.3.
+        max_angle: The fence turns by up to this many degrees either way; 0 or more. Default: 30.
+
+    Returns:
+        Boolean `[..., H, W]`; True means keep.
+    """
     require_range("width", width, most=1)
     require_range("gap", gap)
     width_key, gap_key, lattice_key = jax.random.split(key, 3)
@@ -103,22 +150,29 @@ def hide_and_seek(
     cell_sizes: tuple[int, ...] | None = None,
     hide_prob: float = 0.5,
 ) -> jax.Array:
-    """Draws one of `cell_sizes` and hides each cell with `hide_prob`; a size of 0 hides nothing.
+    """Cuts the image into square cells of a random size, and hides each cell by chance.
 
-    The default is 0, 16, 32, 44 and 56 at 224 px, and scales with the image.
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`. Only their shape matters.
+        cell_sizes: The sides in pixels to draw from, of which at least one is above 0. An image
+            that draws 0 stays whole. Default: 0, 16, 32, 44 and 56 at 224 px, scaled with the
+            shorter side.
+        hide_prob: The chance that a cell is hidden, from 0 to 1. Default: 0.5.
+
+    Returns:
+        Boolean `[..., H, W]`; True means keep.
     """
     if cell_sizes is None:
         cell_sizes = (0, *(scaled(images, size, at_side=224) for size in (16, 32, 44, 56)))
-    require(
-        cell_sizes and min(cell_sizes) >= 0 and max(cell_sizes) > 0,
-        f"cell_sizes needs a positive size and no negative one, not {cell_sizes}",
-    )
+    usable = cell_sizes and min(cell_sizes) >= 0 and max(cell_sizes) > 0
+    require(usable, f"cell_sizes needs a positive size and no negative one, not {cell_sizes}")
     require_fraction("hide_prob", hide_prob)
     size_key, cells_key = jax.random.split(key)
     height, width = images.shape[:2]
     smallest = min(size for size in cell_sizes if size)
     size = jax.random.choice(size_key, jnp.array(cell_sizes))
-    shape = (-(-height // smallest), -(-width // smallest))
+    shape = (math.ceil(height / smallest), math.ceil(width / smallest))
     cells = (jax.random.uniform(cells_key, shape) >= hide_prob) | (size == 0)
     step = jnp.maximum(size, smallest)
     # A product spreads the cells sideways faster than a gather does; whole rows gather quickly.
@@ -127,6 +181,7 @@ def hide_and_seek(
 
 
 def _outside(image: jax.Array, corner: jax.Array, size: jax.Array) -> jax.Array:
+    """`[H, W]` that is False in the rectangle with this (top, left) and (height, width)."""
     rows, cols = (jnp.arange(image.shape[axis]) - corner[axis] for axis in (0, 1))
     return ((rows < 0) | (rows >= size[0]))[:, None] | ((cols < 0) | (cols >= size[1]))
 

@@ -14,25 +14,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def per_image(function: Function) -> Function:
-    """Lets `function(key, image, *, options)` take `[..., H, W, C]`, with one draw per image.
+    """Compiles `function(key, image, *, options)` into one that takes `[..., H, W, C]` images.
 
-    Options are compile-time constants, except `valid`, an array that follows the images.
+    Each image gets a key of its own, and every result gets the images' leading axes. Options are
+    compile-time constants, except `valid`, which is a `[..., H, W]` array.
     """
     parameters = inspect.signature(function).parameters.values()
     static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "valid"]
 
     @functools.wraps(function)
     def batched(key: jax.Array, images: jax.Array, **options: Any) -> Any:
-        require(
-            images.ndim >= 3 and 0 not in images.shape[-3:],
-            f"images must be [..., height, width, channels], not {images.shape}",
-        )
+        has_pixels = images.ndim >= 3 and 0 not in images.shape[-3:]
+        require(has_pixels, f"images must be [..., height, width, channels], not {images.shape}")
         arrays = {"images": images}
         if (valid := options.pop("valid", None)) is not None:
-            require(
-                valid.shape == images.shape[:-1],
-                f"valid must have the shape {images.shape[:-1]}, not {valid.shape}",
-            )
+            shape = images.shape[:-1]
+            require(valid.shape == shape, f"valid must have the shape {shape}, not {valid.shape}")
             arrays["valid"] = valid
         batch = images.shape[:-3]
         if not batch:

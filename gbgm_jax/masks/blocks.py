@@ -18,23 +18,26 @@ _MOST_RUNS = 8  # Of equal spans. Past this, one operation for each run is slow 
 
 
 def round_half_up(value: float | Fraction) -> int:
+    """The nearest whole number. Unlike `round`, it takes every half upwards."""
     return math.floor(value + Fraction(1, 2))
 
 
 def shorter_side(image: jax.Array) -> int:
+    """The smaller of the height and width of `[..., H, W, C]`."""
     return min(image.shape[-3:-1])
 
 
 def is_large(image: jax.Array) -> bool:
+    """Whether `[..., H, W, C]` gets the presets for 224 px, and not those for 32 px."""
     return shorter_side(image) >= LARGE_SIDE
 
 
 def scaled(image: jax.Array, pixels: float, at_side: int) -> int:
-    """A length that is `pixels` on an image of `at_side`, in proportion on this one."""
+    """Scales `pixels`, a length for images of side `at_side`, to this image. It is at least 1."""
     return max(1, round_half_up(pixels * shorter_side(image) / at_side))
 
 
-def default_block_size(image: jax.Array) -> int:
+def _default_block_size(image: jax.Array) -> int:
     if is_large(image):
         return 4 * scaled(image, 1, at_side=28)
     return max(4, 2 * scaled(image, 1, at_side=16))
@@ -42,43 +45,58 @@ def default_block_size(image: jax.Array) -> int:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Grid:
-    """Blocks that cover an image exactly, given by their edges. Known at compile time."""
+    """Blocks that cover an image exactly. They are known at compile time.
+
+    Attributes:
+        rows: The rising edges between the rows of blocks, in pixels, from 0 to the height.
+        cols: The same for the columns, from 0 to the width.
+    """
 
     rows: np.ndarray
     cols: np.ndarray
 
     @classmethod
     def over(cls, image: jax.Array, block_size: int | None) -> "Grid":
-        """Square blocks. A remainder under half a block joins its neighbour.
+        """Square blocks of `block_size` pixels over `[H, W, C]`. None takes GBGM's default.
 
-        Slivers would look flat, and so would use up a mask's budget.
+        A remainder under half a block joins its neighbour, because slivers would look flat, and so
+        would use up a mask's budget.
         """
-        size = default_block_size(image) if block_size is None else block_size
+        size = _default_block_size(image) if block_size is None else block_size
         require_positive("block_size", size)
-        rows, cols = (
-            np.append(np.arange(max(1, round_half_up(length / size))) * size, length)
-            for length in image.shape[:2]
-        )
-        return cls(rows, cols)
+
+        def edges(length: int) -> np.ndarray:
+            count = max(1, round_half_up(length / size))
+            return np.append(np.arange(count) * size, length)
+
+        return cls(edges(image.shape[0]), edges(image.shape[1]))
 
     @classmethod
     def pixels(cls, height: int, width: int) -> "Grid":
+        """The grid in which each pixel is a block."""
         return cls(np.arange(height + 1), np.arange(width + 1))
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of blocks down and across."""
         return len(self.rows) - 1, len(self.cols) - 1
 
     @property
     def areas(self) -> np.ndarray:
+        """The number of pixels in each block, as an array of the grid's shape."""
         return np.outer(np.diff(self.rows), np.diff(self.cols))
 
     def split(self) -> "Grid":
-        """Every block cut 2x2, as far as it has pixels to cut."""
-        return Grid(*(np.union1d(e, (e[:-1] + e[1:]) // 2) for e in (self.rows, self.cols)))
+        """The grid with every block cut 2x2. A side of one pixel is not cut."""
+        rows = np.union1d(self.rows, (self.rows[:-1] + self.rows[1:]) // 2)
+        cols = np.union1d(self.cols, (self.cols[:-1] + self.cols[1:]) // 2)
+        return Grid(rows, cols)
 
     def sum(self, values: jax.Array, dtype: DTypeLike, source: "Grid | None" = None) -> jax.Array:
-        """Totals per block of `[H, W, ...]` pixels, or of the cells of a finer `source` grid."""
+        """Each block's total in `dtype`, over all channels, as an array of the grid's shape.
+
+        `values` holds `[H, W, ...]` pixels, or else the cells of a finer `source` grid.
+        """
         height, width = values.shape[:2]
         row_spans, col_spans = self._spans(source or Grid.pixels(height, width))
         # Whole rows first, with the channels folded in: long contiguous adds vectorise.
@@ -86,12 +104,12 @@ class Grid:
         return _sum_spans(bands, col_spans * (bands.shape[1] // width), 1, dtype)
 
     def spread(self, cells: jax.Array, target: "Grid | None" = None) -> jax.Array:
-        """Copies each block's value to its pixels, or to the cells of a finer `target` grid."""
+        """Copies `cells`, one value for each block, to the pixels or to a finer `target` grid."""
         row_spans, col_spans = self._spans(target or Grid.pixels(self.rows[-1], self.cols[-1]))
         return _repeat_spans(_repeat_spans(cells, col_spans, 1), row_spans, 0)
 
     def interpolate(self, cells: jax.Array) -> jax.Array:
-        """A value for each pixel, bilinear between the centres of the blocks."""
+        """Turns `cells`, one value for each block, into `[H, W]`, bilinear between the centres."""
 
         def weights(edges: np.ndarray) -> np.ndarray:
             pixels, centres = np.arange(edges[-1]) + 0.5, (edges[:-1] + edges[1:]) / 2
@@ -100,10 +118,9 @@ class Grid:
         return jnp.einsum("ih,ij,jw->hw", weights(self.rows), cells, weights(self.cols))
 
     def _spans(self, finer: "Grid") -> tuple[np.ndarray, np.ndarray]:
-        return (
-            np.diff(np.searchsorted(finer.rows, self.rows)),
-            np.diff(np.searchsorted(finer.cols, self.cols)),
-        )
+        """How many of the finer grid's rows each row of blocks covers, and the same for columns."""
+        rows, cols = np.searchsorted(finer.rows, self.rows), np.searchsorted(finer.cols, self.cols)
+        return np.diff(rows), np.diff(cols)
 
 
 def _runs(spans: np.ndarray) -> list[tuple[int, int]]:

@@ -9,14 +9,19 @@ from gbgm_jax.errors import require
 
 @jax.jit
 def apply(images: jax.Array, keep: jax.Array, fill: ArrayLike = 0) -> jax.Array:
-    """Replaces the pixels where `keep` is False, and keeps the dtype.
+    """Replaces the pixels that a mask hides.
 
-    `fill` is a number, one number per channel, or an array like the images (such as noise).
+    Args:
+        images: `[..., H, W, C]`, uint8 or float.
+        keep: `[..., H, W]`, False on the pixels to replace. One mask may serve a whole batch.
+        fill: In the images' units: a number, one number for each channel, or an array like the
+            images, such as noise. Default: 0.
+
+    Returns:
+        The masked images, in the dtype of `images`.
     """
-    require(
-        images.ndim >= 3 and keep.shape[-2:] == images.shape[-3:-1],
-        f"a mask of shape {keep.shape} does not fit images of shape {images.shape}",
-    )
+    fits = images.ndim >= 3 and keep.shape[-2:] == images.shape[-3:-1]
+    require(fits, f"a mask of shape {keep.shape} does not fit images of shape {images.shape}")
     keep, fill = keep.astype(bool), jnp.asarray(fill).astype(images.dtype)
     if images.dtype != jnp.uint8 or not keep.size:
         return _select(images, keep, fill)

@@ -23,17 +23,19 @@ def gbgm(
     score: str = "centre",
     valid: jax.Array | None = None,
 ) -> jax.Array:
-    """Removes the least textured blocks, as in the paper's experiments.
+    """Hides the least textured blocks, as in the paper's experiments.
 
     Args:
-        key: Breaks ties between equal scores.
+        key: The random key. It only breaks ties between equal scores.
         images: `[..., H, W, C]`, uint8 or float.
-        block_size: Side of the first stage's blocks. Default: 4 at 32 px, 32 at 224 px.
-        ratio: Fraction of the remaining blocks that each stage removes.
-        stages: With 2, surviving blocks are split 2x2 and ranked again. Default: 2 from 112 px.
-        score: `centre` (Eq. 3) or `radius` (the mean deviation of the whole block).
-        valid: `[..., H, W]`, False on padding. Padding is neither scored nor removed, and a
-            block that is mostly padding is not ranked.
+        block_size: The side of the first stage's blocks in pixels, above 0. The default grows with
+            the shorter side: 4 at 32 px, and 32 at 224 px.
+        ratio: The share of the remaining blocks that each stage hides, from 0 to 1. Default: 0.1.
+        stages: 1 or 2. With 2, the surviving blocks are split 2x2 and ranked again. Default: 2 if
+            the shorter side is 112 px or more, and otherwise 1.
+        score: `centre` (the default, Eq. 3) or `radius`; see `block_scores`.
+        valid: `[..., H, W]`, False on padding. Padding is neither scored nor hidden, and a block
+            that is mostly padding is not ranked. By default there is no padding.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
@@ -52,7 +54,19 @@ def random_blocks(
     stages: int | None = None,
     valid: jax.Array | None = None,
 ) -> jax.Array:
-    """The control for `gbgm`: the same grid and counts, with the blocks chosen at random."""
+    """The control for `gbgm`: the same grid and counts, with the blocks chosen at random.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`. Only their shape matters.
+        block_size: The side of the first stage's blocks in pixels, with the default of `gbgm`.
+        ratio: The share of the remaining blocks that each stage hides, from 0 to 1. Default: 0.1.
+        stages: 1 or 2, with the default of `gbgm`.
+        valid: `[..., H, W]`, False on padding, which is treated as in `gbgm`.
+
+    Returns:
+        Boolean `[..., H, W]`; True means keep.
+    """
     grids = _stage_grids(images, block_size, stages)
     return _remove_lowest(key, grids, [jnp.zeros(grid.shape) for grid in grids], ratio, valid)
 
@@ -73,16 +87,23 @@ def gbgm_stochastic(
     """The paper's Algorithm 1: a cell survives more often the more of its neighbours were kept.
 
     Args:
-        key: Draws the noise and breaks ties.
+        key: The random key. It draws the noise and breaks ties.
         images: `[..., H, W, C]`, uint8 or float.
-        block_size: Side of the coarse blocks, with the default of `gbgm`.
-        coarse_keep: Fraction of coarse blocks kept, highest scores first.
-        fine_keep: Fraction of the rejected blocks' quarters that is recovered.
-        score: `centre` or `radius`.
-        literal: Follow the printed algorithm, which contradicts the paper's prose: count only
-            the recovered cells, pad with zeros, and keep a cell that is *below* the noise.
-        upsample: `nearest`, or `bilinear` followed by a threshold at one half.
-        valid: `[..., H, W]`, False on padding. It is treated as in `gbgm`.
+        block_size: The side of the coarse blocks in pixels, with the default of `gbgm`.
+        coarse_keep: The share of the coarse blocks that is kept, highest scores first, from 0 to 1.
+            Default: 0.75.
+        fine_keep: The share of the rejected blocks' quarters that is recovered, from 0 to 1.
+            Default: 0.5.
+        score: `centre` (the default) or `radius`; see `block_scores`.
+        literal: Follow the printed algorithm, which contradicts the paper's prose: count only the
+            recovered cells, pad with zeros, and keep a cell that is *below* the noise. It is off by
+            default.
+        upsample: How cells become pixels: `nearest` (the default), or `bilinear` followed by a
+            threshold at one half.
+        valid: `[..., H, W]`, False on padding, which is treated as in `gbgm`.
+
+    Returns:
+        Boolean `[..., H, W]`; True means keep.
     """
     require_fraction("coarse_keep", coarse_keep)
     require_fraction("fine_keep", fine_keep)

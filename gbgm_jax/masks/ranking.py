@@ -8,9 +8,16 @@ import numpy as np
 
 
 def lowest(key: jax.Array, scores: jax.Array, eligible: jax.Array, fraction: float) -> jax.Array:
-    """Marks `fraction` of the eligible cells, lowest scores first; halves round up.
+    """Marks a share of the eligible cells, lowest scores first.
 
-    The key chooses among the cells that tie at the cut-off, and affects no others.
+    Args:
+        key: Chooses among the cells that tie at the cut-off, and affects no others.
+        scores: One number for each cell, in any shape.
+        eligible: Booleans of that shape: the cells that may be marked.
+        fraction: The share of those to mark, from 0 to 1. A count that ends in a half rounds up.
+
+    Returns:
+        Booleans of the same shape, True on the marked cells.
     """
     # In binary, 0.35 * 90 falls just short of 31.5, so the counts come from the decimal.
     above, below = Fraction(str(fraction)).as_integer_ratio()

@@ -17,7 +17,17 @@ _ROUNDING = 16 * float(np.finfo(np.float32).eps)
 def score_grids(
     image: jax.Array, grids: Sequence[Grid], score: str, valid: jax.Array | None = None
 ) -> list[jax.Array]:
-    """Scores of one image on nested grids, coarse to fine, over its `valid` pixels."""
+    """Scores the blocks of one image on each of several grids.
+
+    Args:
+        image: `[H, W, C]`, uint8 or float.
+        grids: From coarse to fine. Each must have all the edges of the one before it.
+        score: `centre` or `radius`; see `block_scores`.
+        valid: `[H, W]`, False on the pixels to leave out. By default all of them count.
+
+    Returns:
+        For each grid, a float32 array of its shape.
+    """
     require_choice("score", score, SCORES)
 
     def whole_below(grid: Grid, limit: int) -> bool:
@@ -52,7 +62,7 @@ def score_grids(
 
 
 def valid_areas(grid: Grid, valid: jax.Array | None) -> jax.Array:
-    """How many pixels of each block are not padding."""
+    """How many pixels of each block are True in `[H, W]` `valid`, as float32. None counts all."""
     areas = grid.areas if valid is None else grid.sum(valid, jnp.int32)
     return jnp.asarray(areas, jnp.float32)
 
@@ -67,7 +77,18 @@ def _centres(edges: np.ndarray) -> np.ndarray:
 def block_scores(
     images: jax.Array, *, block_size: int | None = None, score: str = "centre"
 ) -> jax.Array:
-    """The score of each pixel's block, as `[..., H, W]` float32. High means textured."""
+    """Measures the texture of each block, as GBGM does. A pixel's intensity is its channels' mean.
+
+    Args:
+        images: `[..., H, W, C]`, uint8 or float.
+        block_size: The side of a block in pixels, above 0, with the default of `gbgm`.
+        score: Whose mean absolute difference from the block's mean intensity is taken: that of the
+            central 2x2 pixels for `centre` (the default, Eq. 3), or of all pixels for `radius`.
+
+    Returns:
+        The score of each pixel's block, as float32 `[..., H, W]` in the images' units. A flat block
+        scores 0.
+    """
 
     def one(image: jax.Array) -> jax.Array:
         grid = Grid.over(image, block_size)
@@ -79,10 +100,16 @@ def block_scores(
 def granular_balls(
     images: jax.Array, *, threshold: float | None = None, min_size: int = 2
 ) -> jax.Array:
-    """Splits the image 2x2 until each block's radius is under `threshold`.
+    """Splits an image 2x2, again and again, until each block's radius is under a threshold.
 
-    Returns `[..., H, W]` int32, with one number per ball. The threshold is in the images' units;
-    the default is 4% of white (255 for uint8, else 1). No side gets shorter than `min_size`.
+    Args:
+        images: `[..., H, W, C]`, uint8 or float.
+        threshold: The `radius` score from which a block is split, in the images' units; 0 or more.
+            Default: 4% of white, which is 255 for uint8 and otherwise 1.
+        min_size: No block is split into sides of fewer pixels than this; above 0. Default: 2.
+
+    Returns:
+        Int32 `[..., H, W]`, in which the pixels of one ball share a number.
     """
     if threshold is None:
         threshold = 0.04 * (255 if images.dtype == jnp.uint8 else 1)

@@ -27,16 +27,23 @@ def stitch(
     cell_size: tuple[int, int] | None = None,
     block_size: int | None = None,
 ) -> tuple[jax.Array, jax.Array]:
-    """Returns `keep`, and the hidden pixels packed edge to edge in their original order.
+    """Draws one of MaskAnyNet's masks, and packs the pixels that it hides into a smaller image.
 
     Args:
-        key: The random key.
+        key: The random key. Each image gets its own draw from it.
         images: `[..., H, W, C]`, uint8 or float.
-        strategy: `patch` hides one rectangle, `grid` a regular lattice of cells, `random` a fixed
-            count of blocks, and `patch_grid` draws `patch` or `grid` for each image.
-        ratio: The part of the area to hide, snapped to a count that packs into a rectangle.
-        cell_size: The range from which `grid` draws. Default: 1 to 4 at 32 px, 4 to 16 at 224 px.
-        block_size: The side of `random`'s blocks. Default: 4 at 32 px, 16 at 224 px.
+        strategy: `patch` hides one rectangle, `grid` a regular lattice of cells, and `random` a
+            fixed count of blocks. `patch_grid`, the default, draws `patch` or `grid` by chance.
+        ratio: The share of the area to hide, above 0 and at most 1. It is snapped to a count that
+            packs into a rectangle. Default: 0.25.
+        cell_size: `(low, high)`, above 0 and both included: the side of `grid`'s cells in pixels.
+            Default: 1 to 4 at 32 px, and 4 to 16 at 224 px, scaled with the shorter side.
+        block_size: The side of `random`'s blocks in pixels, above 0. Default: 4 at 32 px, and 16 at
+            224 px, scaled likewise.
+
+    Returns:
+        `keep`, as boolean `[..., H, W]`, and the hidden pixels as `[..., h, w, C]`, edge to edge in
+        their original order.
     """
     require_choice("strategy", strategy, STRATEGIES)
     require(0 < ratio <= 1, f"ratio must be above 0 and at most 1, not {ratio}")
@@ -53,11 +60,9 @@ def stitch(
     # A patch is a lattice with a single cell.
     is_patch = jax.random.bernoulli(choice_key) if strategy == "patch_grid" else strategy == "patch"
     cell = jnp.where(is_patch, max(height, width), cell)
-    row_count, col_count = packing(height, width, ratio)
-    rows, cols = (
-        _lattice(row_key, height, row_count, cell),
-        _lattice(col_key, width, col_count, cell),
-    )
+    row_count, col_count = _packing(height, width, ratio * (height * width))
+    rows = _lattice(row_key, height, row_count, cell)
+    cols = _lattice(col_key, width, col_count, cell)
     keep = _unmarked(height, rows)[:, None] | _unmarked(width, cols)
     return keep, images[rows][:, cols]
 
@@ -73,9 +78,19 @@ def reuse(
     block_size: int | None = None,
     upsample: str = "nearest",
 ) -> tuple[jax.Array, jax.Array]:
-    """Returns `keep`, and the image of `stitch` at the size and dtype of `images`.
+    """Draws one of MaskAnyNet's masks and its reuse image, which is that of `stitch`, enlarged.
 
-    `upsample` is `nearest`, which adds no value that was not hidden, or `bilinear`.
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, C]`, uint8 or float.
+        strategy: `patch_grid` (the default), `patch`, `grid` or `random`, as in `stitch`.
+        ratio: The share of the area to hide, above 0 and at most 1. Default: 0.25.
+        cell_size: `(low, high)` for the side of `grid`'s cells, with the default of `stitch`.
+        block_size: The side of `random`'s blocks, with the default of `stitch`.
+        upsample: `nearest` (the default), which adds no value that was not hidden, or `bilinear`.
+
+    Returns:
+        `keep`, as boolean `[..., H, W]`, and the reuse images, in the shape and dtype of `images`.
     """
     require_choice("upsample", upsample, ("nearest", "bilinear"))
     keep, packed = stitch(
@@ -91,9 +106,11 @@ def reuse(
     return keep, (jnp.round(smooth) if whole else smooth).astype(images.dtype)
 
 
-def packing(rows: int, cols: int, ratio: float, total: float | None = None) -> tuple[int, int]:
-    """The rectangle of about the grid's shape whose area is nearest to `ratio` of `total`."""
-    area = ratio * (rows * cols if total is None else total)
+def _packing(rows: int, cols: int, area: float) -> tuple[int, int]:
+    """The height and width of a rectangle that fits in `rows` x `cols` and has about that shape.
+
+    Its area is the nearest to `area` that such a rectangle can have.
+    """
     ideal = math.sqrt(area * rows / cols)
     heights = np.clip([math.floor(ideal), math.ceil(ideal)], 1, rows).tolist()
     shapes = [(height, int(np.clip(round(area / height), 1, cols))) for height in heights]
@@ -118,11 +135,10 @@ def _random_blocks(
     height, width, channels = image.shape
     size = min(size, height, width)
     (rows, spare_rows), (cols, spare_cols) = divmod(height, size), divmod(width, size)
-    down, across = packing(rows, cols, ratio, total=height * width / size**2)
+    down, across = _packing(rows, cols, ratio * (height * width / size**2))
     order_key, shift_key = jax.random.split(key)
-    chosen = jnp.sort(
-        jax.lax.top_k(jax.random.uniform(order_key, (rows * cols,)), down * across)[1]
-    )
+    priority = jax.random.uniform(order_key, (rows * cols,))
+    chosen = jnp.sort(jax.lax.top_k(priority, down * across)[1])
     # Only whole blocks pack, so the grid shifts within any remainder to reach every border.
     top, left = jax.random.randint(shift_key, (2,), 0, jnp.array([spare_rows, spare_cols]) + 1)
 
