@@ -1,7 +1,6 @@
 """The backbone interface: stages of named blocks over one feature type, run by one loop."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -19,7 +18,13 @@ CONSTANTS = "constants"  # The collection of variables that training never chang
 
 @flax.struct.dataclass
 class Features:
-    """An NHWC grid, with `[N, P, C]` prefix tokens if the family has any."""
+    """What passes from one block of a backbone to the next.
+
+    Attributes:
+        grid: `[N, H, W, C]`.
+        prefix: `[N, P, C]` tokens that have no place in the grid, such as a class token, or None.
+        reuse: The features of MaskAnyNet's second branch until they are fused, and otherwise None.
+    """
 
     grid: jax.Array
     prefix: jax.Array | None = None
@@ -31,21 +36,25 @@ class Features:
         return flat if self.prefix is None else jnp.concatenate([self.prefix, flat], axis=1)
 
     def with_tokens(self, tokens: jax.Array) -> "Features":
-        """The inverse of `tokens`."""
+        """These features with a new prefix and grid, given as `[N, T, C]` like `tokens`."""
         count = 0 if self.prefix is None else self.prefix.shape[1]
         grid = tokens[:, count:].reshape(*self.grid.shape[:3], -1)
         return dataclasses.replace(self, grid=grid, prefix=tokens[:, :count] if count else None)
 
 
-# A block makes its layers inline, as the body of a compact module does. The flag is `train`.
 Block = Callable[[Features, bool], Features]
 
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """Blocks in order, with the channels and total stride of the last one's output.
+    """A run of blocks in a backbone.
 
-    A block's name is the scope of its variables, and is unique in the backbone.
+    Attributes:
+        channels: The number of channels in the last block's output.
+        stride: How many of the image's pixels one cell of that output spans, along each side.
+        blocks: The blocks in order, by names that are unique in the backbone and that scope their
+            variables. A block is `block(features, train) -> features`. It makes its layers inline,
+            as the body of a compact module does.
     """
 
     channels: int
@@ -54,13 +63,24 @@ class Stage:
 
 
 def on_grid(function: Callable[..., jax.Array], **options: Any) -> Block:
-    """Makes a block of `function(grid, train, **options) -> grid`."""
-    bound = functools.partial(function, **options)
-    return lambda features, train: dataclasses.replace(features, grid=bound(features.grid, train))
+    """Makes a block of a function that needs only the grid.
+
+    Args:
+        function: `function(grid, train, **options) -> grid`, on `[N, H, W, C]`.
+        **options: Passed to `function` in every call.
+
+    Returns:
+        A block for a `Stage`. It leaves any prefix tokens as they are.
+    """
+
+    def block(features: Features, train: bool) -> Features:
+        return dataclasses.replace(features, grid=function(features.grid, train, **options))
+
+    return block
 
 
 class Scope(nn.Module):
-    """Runs a block under a name."""
+    """Runs `block`, in training mode if `train` is set, with its variables under this name."""
 
     block: Block
     train: bool
@@ -76,11 +96,16 @@ class Backbone(nn.Module):
     Layers compute in the dtype of their input; variables are always float32.
 
     Attributes:
-        image_size: The input size for which position tables are made. Any size runs.
-        drop_path: The rate of stochastic depth in the last block; it rises from zero.
+        image_size: The side of the images for which position tables are made. Any size runs.
+        drop_path: The rate of stochastic depth in the last block, from 0 to 1. It rises from 0 in
+            the first block.
         remat: Recompute each block's activations in the backward pass, to save memory.
-        frozen_stages: This many leading stages stay in inference mode; the trainer also
-            leaves their weights alone.
+        frozen_stages: This many leading stages stay in inference mode, so their statistics are
+            fixed and they drop no paths. The trainer also leaves their weights alone.
+        head_name: Set by the family: what timm calls its classifier.
+        fits_to_images: Set by the family: whether `Network.fitted_to` has anything to compute.
+        has_stochastic_depth: Set by the family: whether its blocks use `drop_path`. If they do not,
+            any rate but 0 is refused.
     """
 
     _: dataclasses.KW_ONLY
@@ -100,11 +125,12 @@ class Backbone(nn.Module):
 
     @nn.nowrap
     def stages(self) -> Sequence[Stage]:
+        """The stages in order. It makes no layers, so it can be called without variables."""
         raise NotImplementedError
 
     @nn.nowrap
     def pool(self, grid: jax.Array) -> jax.Array:
-        """The last grid as `[N, C]` float32, for a classifier with no prefix token."""
+        """Pools the last grid into float32 `[N, C]`, for a classifier with no prefix token."""
         if grid.dtype == jnp.bfloat16 and current_target().is_cpu:
             # jax 0.11 would fuse the whole last block into the mean, and can then give NaN.
             grid = jax.lax.optimization_barrier(grid)
@@ -112,16 +138,20 @@ class Backbone(nn.Module):
 
     @nn.nowrap
     def drop_rates(self, count: int) -> Iterator[float]:
+        """The rate of stochastic depth for each of `count` blocks, from 0 up to `drop_path`."""
         return iter(np.linspace(0, self.drop_path, count).tolist())
 
     @nn.nowrap
     def depths(self) -> dict[str, int]:
-        """The stage of each block that pretrained weights would fill, in order."""
+        """The plain backbone's blocks by name, in order, each with the index of its stage."""
         return {name: i for i, stage in enumerate(self.plain().stages()) for name in stage.blocks}
 
     @nn.nowrap
     def fit(self, name: str, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """Adapts a pretrained tensor that was made for another image size, if the family can."""
+        """Adapts the pretrained tensor `name`, made for another image size, to `shape`.
+
+        If the family cannot do that, it returns `weights` as they are.
+        """
         return weights
 
     @nn.nowrap
@@ -139,10 +169,17 @@ class Backbone(nn.Module):
         start: int = 0,
         stop: int | None = None,
     ) -> list[Features]:
-        """Returns the output of each stage from `start` to `stop`.
+        """Runs the stages, or some of them.
 
-        `inputs` are images, or the output of the stage before `start`. Only MaskAnyNet reads
-        the `reuse` images.
+        Args:
+            inputs: Normalised `[N, H, W, C]` images, or the output of the stage before `start`.
+            train: Whether to use stochastic depth and the batch's own statistics.
+            reuse: The images for MaskAnyNet's second branch. Other backbones do not read them.
+            start: The index of the first stage to run.
+            stop: The index of the first stage not to run. By default it runs to the end.
+
+        Returns:
+            The output of each stage that ran.
         """
         features = inputs if isinstance(inputs, Features) else Features(inputs)
         if reuse is not None:

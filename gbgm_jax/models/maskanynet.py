@@ -7,11 +7,11 @@ and Linen derives keys from paths. So under one key both models start from the s
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import Backbone, Block, Features, Scope, Stage
@@ -24,12 +24,14 @@ class MaskAnyNet(Backbone):
     """Any backbone, with its first `cut` stages doubled and then fused.
 
     Its stages have the channels and strides of the plain backbone's. Without reuse images, both
-    branches get the same input.
+    branches get the same input. Where `image_size`, `remat` or `frozen_stages` is left at its
+    default, it takes the plain backbone's.
 
     Attributes:
-        backbone: The plain backbone.
-        cut: How many stages each branch has. With 0, the two images themselves are fused.
-        ffa_depth: The number of residual convolutions that align the fused features.
+        backbone: The plain backbone. Any `drop_path` is set on it.
+        cut: How many stages each branch has, up to all of them. With 0, the two images themselves
+            are fused.
+        ffa_depth: The number of residual blocks that align the fused features; 0 or more.
     """
 
     backbone: Backbone
@@ -47,10 +49,9 @@ class MaskAnyNet(Backbone):
         plain = self.backbone.stages()
         require(0 <= self.cut <= len(plain), f"cut must be from 0 to {len(plain)}, not {self.cut}")
         require(self.ffa_depth >= 0, f"ffa_depth must not be negative, not {self.ffa_depth}")
-        groups: list[dict[str, Block]] = [
-            {name: partial(_twice, b) if i < self.cut else b for name, b in stage.blocks.items()}
-            for i, stage in enumerate(plain)
-        ]
+        groups = [dict(stage.blocks) for stage in plain]
+        for blocks in groups[: self.cut]:
+            blocks.update({name: partial(_twice, block) for name, block in blocks.items()})
         fusion: dict[str, Block] = {FUSION: partial(_fuse, depth=self.ffa_depth)}
         if self.cut:
             groups[self.cut - 1] |= fusion
@@ -73,7 +74,7 @@ def _twice(block: Block, features: Features, train: bool) -> Features:
     return dataclasses.replace(block(masked, train), reuse=Scope(block, train, name=REUSE)(reuse))
 
 
-def _take_masked(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
+def _take_masked(key: jax.Array, shape: Sequence[int], dtype: DTypeLike = jnp.float32) -> jax.Array:
     """`[I, 0]`: the projection starts by passing the masked branch through."""
     return jnp.eye(shape[0], shape[1], dtype=dtype)
 
@@ -100,6 +101,7 @@ class DecisionFusion(Classifier):
     def __call__(
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> jax.Array:
+        """The mean of the first classifier's logits for `images` and the second's for `reuse`."""
         backbone = self.backbone.copy(parent=None)
         second = Classifier(backbone, self.num_classes, self.dropout, name=REUSE)
         other = second(images if reuse is None else reuse, train=train)

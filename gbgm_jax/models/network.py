@@ -19,24 +19,33 @@ def plain_path(path: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class Network(nn.Module):
-    """A backbone with a task's layers on it. A second branch starts as a copy of the first."""
+    """A backbone with a task's layers on it.
+
+    However it is initialised, MaskAnyNet's second branch starts as a copy of the first.
+
+    Attributes:
+        backbone: The feature extractor, plain or wrapped in `MaskAnyNet`.
+    """
 
     backbone: Backbone
 
     def grids_by_stride(
         self, images: jax.Array, train: bool, reuse: jax.Array | None
     ) -> dict[int, jax.Array]:
-        """The backbone's last grid at each stride, from fine to coarse."""
+        """Runs the backbone, and returns its last grid at each stride, from fine to coarse."""
         outputs = self.backbone(images, train=train, reuse=reuse)
         return {s.stride: out.grid for s, out in zip(self.backbone.stages(), outputs, strict=True)}
 
     @nn.nowrap
     def fitted_to(self, variables: Variables, images: jax.Array) -> Variables:
-        """`variables`, with the constants that come from data, such as a whitening, computed.
+        """Computes the constants that come from data, such as a whitening.
 
         Args:
             variables: As `init` gives them.
-            images: A sample of the normalised training images, as NHWC.
+            images: A sample of the normalised training images, as `[N, H, W, 3]`.
+
+        Returns:
+            The variables, with those constants replaced.
         """
 
         fit = jax.jit(lambda *inputs: self.apply(*inputs, mutable=[CONSTANTS])[1])

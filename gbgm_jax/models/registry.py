@@ -1,4 +1,7 @@
-"""Models by name. Where timm has the same network, the name is timm's."""
+"""Makes each task's network from the name of its backbone.
+
+`NETWORKS[task](name, num_classes, **options)` makes the network that a task's weights fill.
+"""
 
 import math
 from collections.abc import Callable
@@ -29,9 +32,18 @@ def create_backbone(
     ffa_depth: int = 3,
     **options: Any,
 ) -> Backbone:
-    """`options` go to the family, such as `drop_path`.
+    """Makes a backbone, without weights.
 
-    With `maskanynet`, the branches meet at the `image`, or at the `features` after `cut` stages.
+    Args:
+        name: A key of `BACKBONES`.
+        maskanynet: Whether to wrap it in `MaskAnyNet`. The next three apply only then.
+        fusion: Where the branches meet: at the `features` after `cut` stages, or at the `image`.
+        cut: How many stages each branch has, from 0 to all of them.
+        ffa_depth: The number of residual blocks after the fusion; 0 or more.
+        **options: The attributes of `Backbone`, such as `drop_path`, and the family's own.
+
+    Returns:
+        The backbone, as a Linen module.
     """
     require_choice("model", name, BACKBONES)
     backbone = BACKBONES[name](**options)
@@ -45,9 +57,17 @@ def create_backbone(
 def create(
     name: str, num_classes: int = 1000, *, dropout: float = 0.0, **options: Any
 ) -> Classifier:
-    """A classifier without weights. `options` are those of `create_backbone`.
+    """Makes a classifier, without weights.
 
-    With `maskanynet`, the `fusion` can also be at the `decision`.
+    Args:
+        name: The backbone, as a key of `BACKBONES`.
+        num_classes: The number of logits; above 0.
+        dropout: The rate of dropout before the head, from 0 to 1.
+        **options: As for `create_backbone`. With `maskanynet`, the `fusion` can also be
+            `decision`, which averages the logits of two whole classifiers.
+
+    Returns:
+        The classifier, as a Linen module.
     """
     require_positive("num_classes", num_classes)
     if options.get("maskanynet") and options.get("fusion") == "decision":
@@ -66,7 +86,21 @@ def create_segmenter(
     dropout: float = 0.0,
     **options: Any,
 ) -> Segmenter:
-    """For DeepLabV3+, a family that can dilate its stages does so past `output_stride`."""
+    """Makes a network for semantic segmentation, without weights.
+
+    Args:
+        name: The backbone, as a key of `BACKBONES`.
+        num_classes: The number of logits for each pixel; above 0.
+        decoder: `deeplab` for DeepLabV3+, or `segformer`.
+        decoder_width: The decoder's channels; above 0.
+        output_stride: 8, 16 or 32. Under `deeplab`, a ResNet or an EfficientNet dilates its stages
+            past this stride. Other decoders and families keep their strides.
+        dropout: The rate at which channels are dropped before the head, from 0 to 1.
+        **options: As for `create_backbone`.
+
+    Returns:
+        The segmenter, as a Linen module.
+    """
     require_positive("num_classes", num_classes)
     require_choice("decoder", decoder, DECODERS)
     require_positive("decoder_width", decoder_width)
@@ -87,7 +121,21 @@ def create_detector(
     fusion_width: int = 256,
     **options: Any,
 ) -> Detector:
-    """The last three options are RT-DETR's."""
+    """Makes an object detector, without weights.
+
+    Args:
+        name: The backbone, as a key of `BACKBONES`. Its last three strides must double.
+        num_classes: The number of kinds of object; above 0.
+        detector: `yolo12` or `rtdetr`.
+        frozen_norm: Keep the statistics of the backbone's BatchNorm layers fixed in training.
+        queries: The most boxes that RT-DETR can find in an image; above 0.
+        decoder_depth: The number of layers in RT-DETR's decoder; above 0.
+        fusion_width: The channels of the convolutional blocks in RT-DETR's encoder; above 0.
+        **options: As for `create_backbone`.
+
+    Returns:
+        The detector, as a Linen module.
+    """
     require_positive("num_classes", num_classes)
     require_choice("detector", detector, DETECTORS)
     backbone = create_backbone(name, **options)
@@ -103,10 +151,20 @@ def create_detector(
 
 
 def create_adcd(name: str = "restormer", *, dct_width: int = 256, **options: Any) -> ADCDNet:
-    """ADCD-Net on the Restormer of this name. A `dct_width` of 0 leaves the DCT branch out."""
+    """Makes ADCD-Net, which finds tampered pixels in documents, without weights.
+
+    Args:
+        name: The encoder, as the key of a Restormer in `BACKBONES`.
+        dct_width: The channels of the DCT branch, a multiple of 4. With 0 there is no such branch.
+        **options: As for `create_backbone`.
+
+    Returns:
+        The network, as a Linen module.
+    """
     backbone = create_backbone(name, **options)
     require(isinstance(backbone.plain(), Restormer), f"ADCD-Net needs a Restormer, not {name}")
-    require(dct_width >= 0 == dct_width % 4, f"dct_width must be a multiple of 4, not {dct_width}")
+    usable = dct_width >= 0 and dct_width % 4 == 0
+    require(usable, f"dct_width must be a multiple of 4, not {dct_width}")
     return ADCDNet(backbone, dct_width)
 
 
@@ -119,7 +177,21 @@ def create_mae(
     normalised_targets: bool = False,
     **options: Any,
 ) -> MAE:
-    """A masked autoencoder whose encoder is the ViT of this name."""
+    """Makes a masked autoencoder, without weights.
+
+    Args:
+        name: The encoder, as the key of a ViT in `BACKBONES`.
+        decoder_width: The decoder's channels: a multiple of 4 and of `decoder_heads`.
+        decoder_depth: The number of blocks in the decoder; above 0.
+        decoder_heads: The number of attention heads in each of those; above 0.
+        normalised_targets: Predict each patch after it is standardised by its own mean and
+            deviation.
+        **options: As for `create_backbone`, but without `maskanynet`. The `image_size` must be a
+            multiple of the patches' side.
+
+    Returns:
+        The autoencoder, as a Linen module.
+    """
     require(not options.get("maskanynet"), "MaskAnyNet would show an MAE the pixels to predict")
     require(isinstance(create_backbone(name), ViT), f"an MAE's encoder must be a ViT, not {name}")
     require(
@@ -135,7 +207,6 @@ def create_mae(
     return MAE(vit, decoder_width, decoder_depth, decoder_heads, normalised_targets)
 
 
-# Each takes a name, the number of classes and options.
 NETWORKS: dict[str, Callable[..., Network]] = {
     "classification": create,
     "reconstruction": lambda name, num_classes, **options: create_mae(name, **options),

@@ -22,7 +22,11 @@ _LEAST_VARIANCE = 5e-4  # Keeps the whitening from blowing up directions that ho
 
 
 class Airbench(Backbone):
-    """Whitened 2x2 patches, then a group of two convolutions and a pool for each of `widths`."""
+    """Whitened 2x2 patches, and then groups of two convolutions and a pool.
+
+    Attributes:
+        widths: The channels of each group. Every group halves the grid.
+    """
 
     widths: Sequence[int] = (64, 256, 256)
 
@@ -37,6 +41,7 @@ class Airbench(Backbone):
 
     @nn.nowrap
     def pool(self, grid: jax.Array) -> jax.Array:
+        """Takes each channel's maximum, where other families take its mean."""
         return grid.max((1, 2)).astype(jnp.float32)
 
 

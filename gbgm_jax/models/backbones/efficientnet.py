@@ -8,17 +8,21 @@ import flax.linen as nn
 import jax
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers.basic import (
-    batch_norm,
-    conv,
-    depthwise_conv,
-    drop_branch,
-    stride_or_dilate,
-)
+from gbgm_jax.models.layers import batch_norm, conv, drop_branch
+from gbgm_jax.models.layers.basic import depthwise_conv, stride_or_dilate
 
 
 class Group(NamedTuple):
-    """Blocks of one shape. Fused blocks use one full convolution and no squeeze-and-excitation."""
+    """A run of blocks of one shape.
+
+    Attributes:
+        repeats: The number of blocks.
+        size: The side of their spatial kernel.
+        stride: The first block's stride.
+        expansion: A block's inner channels, as a multiple of its input's.
+        channels: The number of output channels.
+        fused: Use one full convolution, and no squeeze-and-excitation.
+    """
 
     repeats: int
     size: int
@@ -54,14 +58,20 @@ class Style:
     tensorflow: bool
 
     def norm(self, x: jax.Array, train: bool, number: int) -> jax.Array:
+        """The block's BatchNorm layer of this `number`, with the epsilon of this style."""
         return batch_norm(x, train, name=f"bn{number}", epsilon=1e-3 if self.tensorflow else 1e-5)
 
 
 class EfficientNet(Backbone):
-    """
+    """A stem, a stage for each group of inverted bottlenecks, and a wide 1x1 layer.
+
     Attributes:
-        width, depth: Factors on the groups' channels and repeats.
-        low_resolution: A stem with stride 1, for 32 and 64 px images.
+        groups: The shapes of the blocks, before `width` and `depth` scale them.
+        stem_channels: The stem's channels, before `width` scales them.
+        width: A factor on all channels, which are then rounded to multiples of 8.
+        depth: A factor on each group's repeats, which are then rounded up.
+        tensorflow: Use the padding and the BatchNorm epsilon of weights trained in TensorFlow.
+        low_resolution: Give the stem a stride of 1, for 32 and 64 px images.
         output_stride: Stages past this stride are dilated instead.
     """
 
@@ -82,7 +92,7 @@ class EfficientNet(Backbone):
             return 8 * int(channels * self.width / 8 + 0.5)
 
         style = Style(self.tensorflow)
-        total, dilation = (1 if self.low_resolution else 2), 1
+        total, dilation, most = (1 if self.low_resolution else 2), 1, self.output_stride
         channels = widened(self.stem_channels)
         stem = on_grid(_stem, style=style, channels=channels, stride=total)
         stages = [Stage(channels, total, {"stem": stem})]
@@ -92,15 +102,10 @@ class EfficientNet(Backbone):
             channels, blocks = widened(group.channels), {}
             for i in range(count):
                 before, wanted = dilation, 1 if i else group.stride
-                stride, total, dilation = stride_or_dilate(
-                    wanted, total, dilation, self.output_stride
-                )
+                stride, total, dilation = stride_or_dilate(wanted, total, dilation, most)
+                shape = group._replace(channels=channels, stride=stride)
                 blocks[f"blocks.{index}.{i}"] = on_grid(
-                    _block,
-                    style=style,
-                    shape=group._replace(channels=channels, stride=stride),
-                    dilation=before,
-                    drop_rate=next(rates),
+                    _block, style=style, shape=shape, dilation=before, drop_rate=next(rates)
                 )
             stages.append(Stage(channels, total, blocks))
         top = on_grid(_top, style=style, channels=widened(1280))
@@ -128,23 +133,19 @@ def _block(
 def inverted_bottleneck(
     x: jax.Array, train: bool, style: Style, shape: Group, dilation: int = 1
 ) -> jax.Array:
-    """A block without its residual."""
-    expands, inner, same = shape.expansion > 1, x.shape[-1] * shape.expansion, style.tensorflow
+    """One block of this `shape` on an NHWC grid, without its residual."""
+    expands, inner = shape.expansion > 1, x.shape[-1] * shape.expansion
+    spatial: dict = {"dilation": dilation, "same": style.tensorflow}
     if shape.fused:
         width, name = (inner, "conv_exp") if expands else (shape.channels, "conv")
-        y = conv(x, width, shape.size, shape.stride, dilation=dilation, same=same, name=name)
+        y = conv(x, width, shape.size, shape.stride, name=name, **spatial)
         y = nn.silu(style.norm(y, train, 1))
-        if expands:
-            y = style.norm(conv(y, shape.channels, 1, name="conv_pwl"), train, 2)
-    else:
-        y = nn.silu(style.norm(conv(x, inner, 1, name="conv_pw"), train, 1)) if expands else x
-        y = depthwise_conv(
-            y, shape.size, shape.stride, dilation=dilation, same=same, name="conv_dw"
-        )
-        y = _squeeze_and_excite(nn.silu(style.norm(y, train, 1 + expands)), x.shape[-1] // 4)
-        y = conv(y, shape.channels, 1, name="conv_pwl" if expands else "conv_pw")
-        y = style.norm(y, train, 2 + expands)
-    return y
+        return style.norm(conv(y, shape.channels, 1, name="conv_pwl"), train, 2) if expands else y
+    y = nn.silu(style.norm(conv(x, inner, 1, name="conv_pw"), train, 1)) if expands else x
+    y = depthwise_conv(y, shape.size, shape.stride, name="conv_dw", **spatial)
+    y = _squeeze_and_excite(nn.silu(style.norm(y, train, 1 + expands)), x.shape[-1] // 4)
+    y = conv(y, shape.channels, 1, name="conv_pwl" if expands else "conv_pw")
+    return style.norm(y, train, 2 + expands)
 
 
 def _squeeze_and_excite(x: jax.Array, width: int) -> jax.Array:

@@ -6,16 +6,23 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.backbone import Backbone, Block, Stage, on_grid
+from gbgm_jax.models.backbone import Backbone, Stage, on_grid
 from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.models.layers.basic import conv, dense, depthwise_conv, layer_norm, tile_conv
-from gbgm_jax.models.layers.transformer import transformer_block
+from gbgm_jax.models.layers.transformer import final_norm, transformer_block
 
 _EPSILON = 1e-5
 _HEADS, _REDUCTIONS = (1, 2, 5, 8), (8, 4, 2, 1)
 
 
 class MixTransformer(Backbone):
+    """Transformer blocks at strides 4, 8, 16 and 32.
+
+    Attributes:
+        widths: The channels at each stride, which its 1, 2, 5 or 8 heads must divide.
+        counts: The number of blocks at each stride.
+    """
+
     widths: tuple[int, ...]
     counts: tuple[int, ...]
 
@@ -28,9 +35,8 @@ class MixTransformer(Backbone):
         stages = [Stage(self.widths[0], 4, {"embed.0": first})]
         rates = self.drop_rates(sum(self.counts))
         for index, (width, count) in enumerate(zip(self.widths, self.counts, strict=True)):
-            blocks: dict[str, Block] = {}
-            if index:
-                blocks[f"embed.{index}"] = on_grid(_embed, width=width, size=3, stride=2)
+            halve = on_grid(_embed, width=width, size=3, stride=2)
+            blocks = {f"embed.{index}": halve} if index else {}
             attention = partial(_attention, heads=_HEADS[index], reduction=_REDUCTIONS[index])
             for i in range(count):
                 blocks[f"blocks.{index}.{i}"] = on_grid(
@@ -40,8 +46,8 @@ class MixTransformer(Backbone):
                     epsilon=_EPSILON,
                     mix=partial(depthwise_conv, size=3, stride=1, bias=True, name="mlp.dwconv"),
                 )
-            blocks[f"end.{index}"] = on_grid(lambda x, train: _norm(x, "norm"))
-            stages.append(Stage(width, 4 << index, blocks))
+            blocks[f"end.{index}"] = on_grid(final_norm, epsilon=_EPSILON)
+            stages.append(Stage(width, 4 * 2**index, blocks))
         return stages
 
 
@@ -56,7 +62,7 @@ def _embed(x: jax.Array, train: bool, width: int, size: int, stride: int) -> jax
 def _attention(x: jax.Array, heads: int, reduction: int) -> jax.Array:
     """Every position attends to a grid that is `reduction` times coarser.
 
-    As in the published weights, a remainder at the border asks but is not attended to.
+    As in the published weights, a remainder at the border gives queries, but no keys or values.
     """
     count, height, width, channels = x.shape
     context = x

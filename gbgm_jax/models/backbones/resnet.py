@@ -6,11 +6,16 @@ import jax
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
 from gbgm_jax.models.layers.basic import batch_norm, conv, drop_branch, stride_or_dilate
 
+_Plan = list[tuple[int, int, int, int]]  # Each convolution's width, size, stride and dilation.
+
 
 class ResNet(Backbone):
-    """
+    """A stem, and then stages of residual blocks. Each stage after the first halves the grid.
+
     Attributes:
-        low_resolution: A 3x3 stem with stride 1 and no pooling, for 32 and 64 px images.
+        counts: The number of blocks in each stage.
+        bottleneck: Use blocks of three layers, with four times the output channels.
+        low_resolution: Use a 3x3 stem with stride 1 and no pooling, for 32 and 64 px images.
         deep: The "D" form (He et al., arXiv 1812.01187): three 3x3 layers in the stem, and
             shortcuts that average before they project.
         project_first: The first block's shortcut projects even at an equal width, as in RT-DETR.
@@ -28,28 +33,20 @@ class ResNet(Backbone):
 
     @nn.nowrap
     def stages(self) -> list[Stage]:
-        total, dilation = (1 if self.low_resolution else 4), 1
+        total, dilation, most = (1 if self.low_resolution else 4), 1, self.output_stride
         stem = on_grid(_stem, low_resolution=self.low_resolution, deep=self.deep)
         stages = [Stage(64, total, {"stem": stem})]
         rates = self.drop_rates(sum(self.counts))
         for index, count in enumerate(self.counts):
-            channels = (256 if self.bottleneck else 64) << index
+            channels = (256 if self.bottleneck else 64) * 2**index
             blocks = {}
             for i in range(count):
-                before = dilation
-                wanted = 2 if index and not i else 1
-                stride, total, dilation = stride_or_dilate(
-                    wanted, total, dilation, self.output_stride
-                )
+                before, wanted = dilation, 2 if index and not i else 1
+                stride, total, dilation = stride_or_dilate(wanted, total, dilation, most)
+                plan = _plan(self.bottleneck, channels, stride, before, dilation)
+                project = self.project_first and not i
                 blocks[f"layer{index + 1}.{i}"] = on_grid(
-                    _block,
-                    channels=channels,
-                    bottleneck=self.bottleneck,
-                    stride=stride,
-                    dilations=(before, dilation),
-                    drop_rate=next(rates),
-                    deep=self.deep,
-                    project=self.project_first and not i,
+                    _block, plan=plan, drop_rate=next(rates), deep=self.deep, project=project
                 )
             stages.append(Stage(channels, total, blocks))
         return stages
@@ -66,23 +63,17 @@ def _stem(x: jax.Array, train: bool, low_resolution: bool, deep: bool) -> jax.Ar
     return x if low_resolution else nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 
-def _block(
-    x: jax.Array,
-    train: bool,
-    channels: int,
-    bottleneck: bool,
-    stride: int,
-    dilations: tuple[int, int],
-    drop_rate: float,
-    deep: bool,
-    project: bool,
-) -> jax.Array:
-    # The width, kernel size, stride and dilation of each convolution.
+def _plan(bottleneck: bool, channels: int, stride: int, before: int, after: int) -> _Plan:
+    """A block's convolutions. `before` and `after` are the dilations around its stride."""
     if bottleneck:
-        inner = channels // 4
-        plan = [(inner, 1, 1, 1), (inner, 3, stride, dilations[0]), (channels, 1, 1, 1)]
-    else:
-        plan = [(channels, 3, stride, dilations[0]), (channels, 3, 1, dilations[1])]
+        return [(channels // 4, 1, 1, 1), (channels // 4, 3, stride, before), (channels, 1, 1, 1)]
+    return [(channels, 3, stride, before), (channels, 3, 1, after)]
+
+
+def _block(
+    x: jax.Array, train: bool, plan: _Plan, drop_rate: float, deep: bool, project: bool
+) -> jax.Array:
+    channels, stride = plan[-1][0], max(step for _, _, step, _ in plan)
     y = x
     for number, (width, size, step, dilation) in enumerate(plan, start=1):
         last = number == len(plan)
@@ -92,6 +83,7 @@ def _block(
     if project or stride > 1 or x.shape[-1] != channels:
         if deep and stride > 1:
             x = nn.avg_pool(x, (2, 2), (2, 2), "SAME", count_include_pad=False).astype(x.dtype)
-        x = conv(x, channels, 1, 1 if deep else stride, name=f"downsample.{deep:d}")
-        x = batch_norm(x, train, name=f"downsample.{deep + 1}")
+        place = 1 if deep else 0  # timm counts the pool as a layer.
+        x = conv(x, channels, 1, 1 if deep else stride, name=f"downsample.{place}")
+        x = batch_norm(x, train, name=f"downsample.{place + 1}")
     return nn.relu(x + drop_branch(y, train, drop_rate))

@@ -7,21 +7,18 @@ import numpy as np
 from einops import rearrange
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers.basic import (
-    FAN_IN_INIT,
-    conv,
-    drop_branch,
-    gelu,
-    layer_norm,
-    pad_to_multiple,
-)
+from gbgm_jax.models.layers import conv, drop_branch, layer_norm
+from gbgm_jax.models.layers.basic import FAN_IN_INIT, gelu, pad_to_multiple
 from gbgm_jax.models.layers.transformer import table
-
-EXPANSION = 2.66
 
 
 class Restormer(Backbone):
-    """Four levels, at strides 1 to 8. Each is two stages: the way in, and then its blocks."""
+    """Levels at strides 1, 2, 4 and 8. Each is two stages: a convolution, and then its blocks.
+
+    Attributes:
+        width: The first level's channels. They double at each level.
+        counts: The number of blocks in each level.
+    """
 
     width: int = 48
     counts: tuple[int, ...] = (2, 3, 3, 4)
@@ -32,7 +29,7 @@ class Restormer(Backbone):
     def stages(self) -> list[Stage]:
         stages, rates = [], self.drop_rates(sum(self.counts))
         for level, count in enumerate(self.counts):
-            width, stride = self.width << level, 1 << level
+            width, stride = self.width * 2**level, 2**level
             enter = on_grid(_enter, width=width, halve=level > 0)
             blocks = {
                 f"level{level}.{i}": on_grid(restormer_block, heads=stride, drop_rate=next(rates))
@@ -43,6 +40,7 @@ class Restormer(Backbone):
 
 
 def linear_conv(x: jax.Array, width: int, size: int, name: str, groups: int = 1) -> jax.Array:
+    """`conv` at stride 1, with PyTorch's default initialiser."""
     return conv(x, width, size, groups=groups, init=FAN_IN_INIT, name=name)
 
 
@@ -54,22 +52,28 @@ def _enter(x: jax.Array, train: bool, width: int, halve: bool) -> jax.Array:
 
 
 def doubled(x: jax.Array, name: str) -> jax.Array:
-    """Twice the height and width, with half the channels."""
+    """A learned upsampling of an NHWC grid to twice the height and width, and half the channels."""
     x = linear_conv(x, 2 * x.shape[3], 3, name)
     return rearrange(x, "n h w (c y x) -> n (h y) (w x) c", y=2, x=2)
 
 
 def restormer_block(
-    x: jax.Array, train: bool, heads: int, expansion: float = EXPANSION, drop_rate: float = 0.0
+    x: jax.Array, train: bool, heads: int, expansion: float = 2.66, drop_rate: float = 0.0
 ) -> jax.Array:
+    """Attention between channels and then a gated MLP, each with a residual. It keeps the shape.
+
+    `heads` must divide the channels of the NHWC grid `x`. The MLP is `expansion` times as wide as
+    that, and `drop_rate` is the rate of stochastic depth.
+    """
+
     def parts(x: jax.Array, width: int, names: str, layer: str) -> list[jax.Array]:
         # One layer for each part, because splitting a joint one's channels is slow on a CPU.
         x = layer_norm(x, name=f"{layer}.norm", epsilon=1e-5)
-        mixed = (linear_conv(x, width, 1, f"{layer}.{name}") for name in names)
-        return [
-            linear_conv(y, width, 3, f"{layer}.{name}_spatial", groups=width)
-            for name, y in zip(names, mixed, strict=True)
-        ]
+        outputs = []
+        for name in names:
+            y = linear_conv(x, width, 1, f"{layer}.{name}")
+            outputs.append(linear_conv(y, width, 3, f"{layer}.{name}_spatial", groups=width))
+        return outputs
 
     width = x.shape[3]
     attended = _channel_attention(*parts(x, width, "qkv", "attn"), heads=heads)

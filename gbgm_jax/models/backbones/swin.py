@@ -13,10 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
 
-from gbgm_jax.models.backbone import Backbone, Block, Stage, on_grid
+from gbgm_jax.models.backbone import Backbone, Stage, on_grid
 from gbgm_jax.models.layers.basic import dense, layer_norm, pad_to_multiple
 from gbgm_jax.models.layers.transformer import (
     embed_patches,
+    final_norm,
     self_attention,
     table,
     transformer_block,
@@ -28,7 +29,16 @@ _BIASES = "attn.relative_position_bias_table"
 
 
 class Swin(Backbone):
-    """A stage whose grid at `image_size` is smaller than `window` gets a smaller window."""
+    """A patch embedding, and then stages of attention in windows. Later stages halve the grid.
+
+    Attributes:
+        patch: The side of a patch, in pixels.
+        window: The side of a window, in cells. A stage whose grid at `image_size` is smaller gets a
+            window of that size.
+        width: The first stage's channels. They double at each stage.
+        counts: The number of blocks in each stage.
+        head_width: The channels of each attention head.
+    """
 
     patch: int = 4
     window: int = 7
@@ -45,11 +55,9 @@ class Swin(Backbone):
         stages = [Stage(self.width, self.patch, {"stem": stem})]
         rates = self.drop_rates(sum(self.counts))
         for index, count in enumerate(self.counts):
-            width, stride = self.width << index, self.patch << index
-            window = min(self.window, -(-self.image_size // stride))
-            blocks: dict[str, Block] = {}
-            if index:
-                blocks[f"layers.{index}.downsample"] = on_grid(_merge_patches)
+            width, stride = self.width * 2**index, self.patch * 2**index
+            window = min(self.window, math.ceil(self.image_size / stride))
+            blocks = {f"layers.{index}.downsample": on_grid(_merge_patches)} if index else {}
             for i in range(count):
                 heads = width // self.head_width
                 attend = partial(_window_attention, heads=heads, window=window, shifted=i % 2 == 1)
@@ -57,9 +65,7 @@ class Swin(Backbone):
                     transformer_block, attend=attend, drop_rate=next(rates), epsilon=_EPSILON
                 )
             if index == len(self.counts) - 1:
-                blocks["top"] = on_grid(
-                    lambda x, train: layer_norm(x, name="norm", epsilon=_EPSILON)
-                )
+                blocks["top"] = on_grid(final_norm, epsilon=_EPSILON)
             stages.append(Stage(width, stride, blocks))
         return stages
 
@@ -94,12 +100,9 @@ def _window_attention(x: jax.Array, heads: int, window: int, shifted: bool) -> j
     bias = biases[_offset_index(rows, cols, window)].transpose(2, 0, 1)[None]
     if down or right:
         # In the last row and column of windows, the wrapped-round part is a region of its own.
-        wrapped = [
-            np.arange(n) >= n - s for n, s in zip(padded.shape[1:3], (down, right), strict=True)
-        ]
-        regions = rearrange(
-            2 * wrapped[0][:, None] + wrapped[1], "(h y) (w x) -> (h w) (y x)", **layout
-        )
+        row, col = np.indices(padded.shape[1:3])
+        regions = 2 * (row >= padded.shape[1] - down) + (col >= padded.shape[2] - right)
+        regions = rearrange(regions, "(h y) (w x) -> (h w) (y x)", **layout)
         apart = regions[:, None, :, None] != regions[:, None, None, :]
         bias = jnp.tile(bias + np.float32(_BLOCKED) * apart, (count, 1, 1, 1))
 

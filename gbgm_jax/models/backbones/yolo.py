@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.backbone import Backbone, Stage, on_grid
+from gbgm_jax.models.backbone import Backbone, Block, Stage, on_grid
 from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv
 
@@ -15,15 +15,17 @@ _HEAD_WIDTH = 32
 
 
 class Yolo12Backbone(Backbone):
+    """Convolutional stages down to stride 8, and stages with attention at strides 16 and 32."""
+
     @nn.nowrap
     def stages(self) -> list[Stage]:
-        def halve(width: int) -> Callable:
+        def halve(width: int) -> Block:
             return on_grid(unit, width=width, size=3, stride=2, name="unit")
 
-        def fine(width: int) -> Callable:
+        def fine(width: int) -> Block:
             return on_grid(split_stage, width=width, inner=width // 4, mix=_bottleneck, name="c3k2")
 
-        def attentive(width: int, areas: int) -> Callable:
+        def attentive(width: int, areas: int) -> Block:
             def mix(x: jax.Array, train: bool, name: str) -> jax.Array:
                 for index in range(2):
                     x = _area_attention(x, train, areas, f"{name}.{index}")
@@ -51,7 +53,7 @@ def unit(
     groups: int = 1,
     linear: bool = False,
 ) -> jax.Array:
-    """Convolution, BatchNorm and SiLU."""
+    """`conv`, with these arguments, then BatchNorm, and then SiLU unless `linear` is set."""
     x = conv(x, width, size, stride, groups=groups, init=FAN_IN_INIT, name=f"{name}.conv")
     x = batch_norm(x, train, epsilon=1e-3, name=f"{name}.bn")
     return x if linear else nn.silu(x)
@@ -63,7 +65,7 @@ def _bottleneck(x: jax.Array, train: bool, name: str, narrowing: int = 2) -> jax
 
 
 def cross_stage(x: jax.Array, train: bool, name: str) -> jax.Array:
-    """C3k: half of the channels pass two residual blocks, and half go round them."""
+    """C3k: half of the channels pass two residual blocks, and half go round. It keeps the shape."""
     width = x.shape[3]
     deep, direct = jnp.split(unit(x, train, width, name=f"{name}.enter"), 2, -1)
     for index in range(2):
@@ -74,7 +76,10 @@ def cross_stage(x: jax.Array, train: bool, name: str) -> jax.Array:
 def split_stage(
     x: jax.Array, train: bool, width: int, inner: int, mix: Callable[..., jax.Array], name: str
 ) -> jax.Array:
-    """C3k2: two halves, and what `mix` makes of the second."""
+    """C3k2: joins two halves of `inner` channels with `mix(second_half, train, name)`.
+
+    The result has `width` channels.
+    """
     x = unit(x, train, 2 * inner, name=f"{name}.enter")
     mixed = mix(x[..., inner:], train, f"{name}.mix")
     return unit(jnp.concatenate([x, mixed], -1), train, width, name=f"{name}.leave")
@@ -83,7 +88,10 @@ def split_stage(
 def chain_stage(
     x: jax.Array, train: bool, width: int, mix: Callable[..., jax.Array], depth: int, name: str
 ) -> jax.Array:
-    """R-ELAN: every link of a chain at half the width, joined."""
+    """R-ELAN: applies `mix(x, train, name)` `depth` times, and joins its input and every output.
+
+    The chain has half of the `width` channels that the result has.
+    """
     links = [unit(x, train, width // 2, name=f"{name}.enter")]
     for index in range(depth):
         links.append(mix(links[-1], train, f"{name}.mix.{index}"))

@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from gbgm_jax.models.backbone import Features, Scope, on_grid
 from gbgm_jax.models.backbones.efficientnet import Group, Style, inverted_bottleneck
@@ -15,6 +16,7 @@ from gbgm_jax.models.backbones.restormer import Restormer, doubled, linear_conv,
 from gbgm_jax.models.heads.segmenter import upsample
 from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv, dense, gelu, tile_conv
 from gbgm_jax.models.network import Network
+from gbgm_jax.trees import Tree
 
 BLOCK = 8  # JPEG's.
 MOST_MAGNITUDE, MOST_STEP = 20, 63
@@ -22,17 +24,25 @@ _LEVELS, _CONTRAST_WIDTH = 4, 32
 
 
 class Evidence(NamedTuple):
-    """What the network reads besides pixels."""
+    """What the network reads besides pixels.
 
-    coefficients: jax.Array  # [N, H, W]: magnitudes of the luminance DCT, each in its block.
-    table: jax.Array  # [N, 8, 8]: their quantisation steps.
-    text: jax.Array  # [N, H, W]: True on text, and wherever else is not bare paper.
+    Attributes:
+        coefficients: `[N, H, W]` integers: the luminance DCT's magnitudes, each in its 8x8 block.
+        table: `[N, 8, 8]` integers: their quantisation steps.
+        text: `[N, H, W]`, True on text, and on whatever else is not bare paper.
+    """
+
+    coefficients: jax.Array
+    table: jax.Array
+    text: jax.Array
 
 
 class ADCDNet(Network):
-    """
+    """A U-Net on a Restormer, whose encoder also gets features of the JPEG's coefficients.
+
     Attributes:
-        dct_width: Of the DCT branch; 0 leaves the branch out.
+        backbone: A Restormer of four levels, plain or wrapped in `MaskAnyNet`.
+        dct_width: The channels of the DCT branch. With 0 there is no such branch.
     """
 
     dct_width: int = 256
@@ -45,17 +55,27 @@ class ADCDNet(Network):
         train: bool = False,
         reuse: jax.Array | None = None,
         evidence: Evidence | None = None,
-    ) -> dict[str, Any]:
-        """`logits`, `[N, H, W, 2]`, for sides that are multiples of 8, and the DCT branch's
-        `alignment` logits. In training also `rebuilt` inputs, and the decoder's `features` and
-        their `projections` at four levels.
+    ) -> dict[str, Tree]:
+        """Finds the tampered pixels in a batch of pages, whose sides are multiples of 8.
+
+        Args:
+            images: Normalised `[N, H, W, 3]`. The network computes in their dtype.
+            train: Whether to use dropout and the batch's own statistics.
+            reuse: MaskAnyNet's reuse images, in the same shape. By default, `images` again.
+            evidence: The pages' coefficients and text. Only initialisation can do without it.
+
+        Returns:
+            A dict with float32 `logits`, as `[N, H, W, 2]`. A DCT branch adds `alignment`, `[N, 2]`
+            logits for whether the 8x8 grid is aligned. Training adds the `rebuilt` inputs, and
+            lists of the decoder's `features` and their `projections` at four levels.
         """
         if evidence is None:
             assert self.is_initializing(), "ADCD-Net needs its evidence"
             blank = jnp.zeros(images.shape[:3], int)
             evidence = Evidence(blank, blank[:, :BLOCK, :BLOCK], blank > 0)
         plain = cast(Restormer, self.backbone.plain())
-        outputs, hints = {}, [0] * _LEVELS
+        outputs = {}
+        hints: Sequence[jax.Array | int] = [0] * _LEVELS
         if self.dct_width:
             branch = _DctBranch(self.dct_width, plain.width, images.dtype, name="dct")
             outputs["alignment"], hints = branch(evidence, train)
@@ -95,10 +115,10 @@ class _DctBranch(nn.Module):
 
     width: int
     encoder_width: int
-    dtype: Any
+    dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, evidence: Evidence, train: bool) -> tuple[jax.Array, list[Any]]:
+    def __call__(self, evidence: Evidence, train: bool) -> tuple[jax.Array, list[jax.Array]]:
         def active(x: jax.Array, name: str) -> jax.Array:
             return nn.relu(batch_norm(x, train, name=name))
 
@@ -133,7 +153,9 @@ class _Decoder(nn.Module):
     remat: bool
 
     @nn.compact
-    def __call__(self, levels: Sequence[jax.Array], text: jax.Array, train: bool) -> dict[str, Any]:
+    def __call__(
+        self, levels: Sequence[jax.Array], text: jax.Array, train: bool
+    ) -> dict[str, Tree]:
         def halves(name: str) -> list[jax.Array]:
             return [linear_conv(x, x.shape[3], 1, f"{name}.{i}") for i, x in enumerate(levels)]
 
@@ -146,7 +168,7 @@ class _Decoder(nn.Module):
         features.append(locating(features[-1], 0, "refine"))
         likeness = jnp.concatenate([_likeness_to_paper(grid, text) for grid in features], -1)
         x = x * _mlp(likeness, x.shape[3], "scale") + _mlp(likeness, x.shape[3], "shift")
-        outputs: dict[str, Any] = {"logits": _mlp(x, 2, "classify").astype(jnp.float32)}
+        outputs: dict[str, Tree] = {"logits": _mlp(x, 2, "classify").astype(jnp.float32)}
         if not (train or self.is_initializing()):
             return outputs
 
@@ -154,16 +176,11 @@ class _Decoder(nn.Module):
             return self._blocks(x, train, 1, name, heads=1, expansion=0.2)
 
         # Shuffled, the forgery half cannot help to rebuild the page, so it need not hold content.
-        mixed = [
-            c + self._shuffled(f, train) for c, f in zip(halves("content"), forgery, strict=True)
-        ]
-        return outputs | {
-            "rebuilt": linear_conv(_ascend(mixed, rebuilding, "rebuild")[-1], 4, 3, "rebuild.out"),
-            "features": features,
-            "projections": [
-                _mlp(x, _CONTRAST_WIDTH, f"project.{i}") for i, x in enumerate(features)
-            ],
-        }
+        shuffled = [self._shuffled(half, train) for half in forgery]
+        mixed = [content + half for content, half in zip(halves("content"), shuffled, strict=True)]
+        rebuilt = linear_conv(_ascend(mixed, rebuilding, "rebuild")[-1], 4, 3, "rebuild.out")
+        projections = [_mlp(x, _CONTRAST_WIDTH, f"project.{i}") for i, x in enumerate(features)]
+        return outputs | {"rebuilt": rebuilt, "features": features, "projections": projections}
 
     def _blocks(self, x: jax.Array, train: bool, count: int, name: str, **shape: Any) -> jax.Array:
         scope = nn.remat(Scope) if self.remat else Scope
@@ -200,6 +217,7 @@ def _mlp(x: jax.Array, width: int, name: str) -> jax.Array:
 
 
 def unit_length(x: jax.Array) -> jax.Array:
+    """Scales the vectors along the last axis to a length of 1, in float32."""
     x = x.astype(jnp.float32)
     return x * jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12)
 

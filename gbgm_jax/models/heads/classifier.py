@@ -9,7 +9,13 @@ from gbgm_jax.models.network import Network
 
 
 class Classifier(Network):
-    """Logits from the first prefix token, or from the pooled grid where there is none."""
+    """A linear head on the first prefix token, or on the pooled grid where there is none.
+
+    Attributes:
+        backbone: The feature extractor.
+        num_classes: The number of logits.
+        dropout: The rate of dropout before the head, from 0 to 1.
+    """
 
     num_classes: int
     dropout: float = 0.0
@@ -18,7 +24,16 @@ class Classifier(Network):
     def __call__(
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> jax.Array:
-        """Takes normalised NHWC images, and returns float32 logits."""
+        """Classifies a batch of images.
+
+        Args:
+            images: Normalised `[N, H, W, 3]`. The network computes in their dtype.
+            train: Whether to use dropout and the batch's own statistics.
+            reuse: MaskAnyNet's reuse images, in the same shape. By default, `images` again.
+
+        Returns:
+            Float32 logits, as `[N, num_classes]`.
+        """
         pooled = self.features(images, train=train, reuse=reuse)
         pooled = nn.Dropout(self.dropout)(pooled, deterministic=not train)
         return dense(pooled, self.num_classes, name="head")
@@ -26,7 +41,7 @@ class Classifier(Network):
     def features(
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> jax.Array:
-        """What the head sees, as `[N, C]` float32."""
+        """What the head sees, as float32 `[N, C]`. The arguments are those of `__call__`."""
         features = self.backbone(images, train=train, reuse=reuse)[-1]
         if features.prefix is None:
             return self.backbone.plain().pool(features.grid)

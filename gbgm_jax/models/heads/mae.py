@@ -16,7 +16,16 @@ from gbgm_jax.models.network import Network
 
 
 class MAE(Network):
-    """With `normalised_targets`, it predicts each patch less its mean, over its deviation."""
+    """A ViT that sees some of an image's patches, and a decoder that predicts all of them.
+
+    Attributes:
+        backbone: The encoder.
+        decoder_width: The decoder's channels: a multiple of 4 and of `decoder_heads`.
+        decoder_depth: The number of blocks in the decoder.
+        decoder_heads: The number of attention heads in each of those.
+        normalised_targets: Records that each patch is predicted after it is standardised by its own
+            mean and deviation. The network is the same either way.
+    """
 
     backbone: ViT
     decoder_width: int = 512
@@ -28,9 +37,15 @@ class MAE(Network):
     def __call__(
         self, images: jax.Array, visible: jax.Array | None = None, *, train: bool = False
     ) -> jax.Array:
-        """Predicts every pixel of normalised images, as float32, from some of their patches.
+        """Predicts every pixel of some images from some of their patches.
 
-        `visible` is `[N, K]`: the patches that the encoder sees, numbered in raster order.
+        Args:
+            images: Normalised `[N, H, W, 3]`, with sides that the patches divide.
+            visible: `[N, K]`: the patches that the encoder sees, numbered row by row. Default: all.
+            train: Whether to use stochastic depth.
+
+        Returns:
+            Float32 `[N, H, W, 3]`.
         """
         (embedded,) = self.backbone(images, train=train, stop=1)
         count, rows, cols, width = embedded.grid.shape

@@ -15,7 +15,7 @@ _RATES_AT_STRIDE_16 = (6, 12, 18)
 
 
 def upsample(x: jax.Array, size: Sequence[int]) -> jax.Array:
-    """Bilinear, between pixel centres: PyTorch's `align_corners=False`."""
+    """Resizes an NHWC grid to `size`, (height, width), as PyTorch's bilinear `interpolate` does."""
     return jax.image.resize(x, (len(x), *size, x.shape[3]), "bilinear", antialias=False)
 
 
@@ -76,6 +76,16 @@ DECODERS = {"deeplab": _DeepLab, "segformer": _SegFormer}
 
 
 class Segmenter(Network):
+    """A decoder that gives logits for each place in an image.
+
+    Attributes:
+        backbone: The feature extractor.
+        num_classes: The number of logits at each place.
+        decoder: `deeplab` or `segformer`.
+        decoder_width: The decoder's channels.
+        dropout: The rate at which channels are dropped before the head, from 0 to 1.
+    """
+
     num_classes: int
     decoder: str = "deeplab"
     decoder_width: int = 256
@@ -85,7 +95,17 @@ class Segmenter(Network):
     def __call__(
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> jax.Array:
-        """Float32 logits at stride 4, or at the backbone's finest stride above that."""
+        """Segments a batch of images.
+
+        Args:
+            images: Normalised `[N, H, W, 3]`. The network computes in their dtype.
+            train: Whether to use dropout and the batch's own statistics.
+            reuse: MaskAnyNet's reuse images, in the same shape. By default, `images` again.
+
+        Returns:
+            Float32 logits, as `[N, h, w, num_classes]`. Their stride is the backbone's finest one
+            from 4 up, or its coarsest if all are under 4.
+        """
         grids = self.grids_by_stride(images, train, reuse)
         finest = min(_FINE_STRIDE, max(grids))
         make = DECODERS[self.decoder]

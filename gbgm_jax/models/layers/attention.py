@@ -14,10 +14,13 @@ def attend(
     """Scaled dot-product attention.
 
     Args:
-        query: `[N, T, heads, C]`. The result has its shape and dtype.
+        query: `[N, T, heads, C]`.
         key: `[N, S, heads, C]`.
         value: `[N, S, heads, C]`.
         bias: Added to the `[N, heads, T, S]` logits.
+
+    Returns:
+        An array with the shape and dtype of `query`.
     """
     target, dtype, width = current_target(), query.dtype, query.shape[-1]
     fits = dtype == jnp.bfloat16 and width % 8 == 0 and width <= _WIDEST_FUSED_HEAD
@@ -31,7 +34,7 @@ def attend(
 
 
 def _fused(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
-    """Under a gradient JAX refuses cuDNN every odd length, so those get a masked token more."""
+    """cuDNN's attention. JAX refuses it odd lengths in a gradient, so those get a masked token."""
     count, queries, keys = len(query), query.shape[1], key.shape[1]
     if queries % 2 == keys % 2 == 0:
         return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")

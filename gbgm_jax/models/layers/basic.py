@@ -38,7 +38,24 @@ def conv(
     init: Initializer = CONV_INIT,
     start: ArrayLike = 0.0,
 ) -> jax.Array:
-    """Pads both sides equally, unless `same` asks for TensorFlow's rule. `start` is the bias's."""
+    """A square convolution, which makes its variables in the block that calls it.
+
+    Args:
+        x: `[N, H, W, C]`.
+        width: The number of output channels.
+        size: The kernel's side. Each edge is padded with `dilation * (size // 2)` zeros.
+        stride: The step between outputs, along both axes.
+        name: The name of the layer's variables, which is unique in its block.
+        dilation: The step between the kernel's taps.
+        same: Pad by TensorFlow's rule instead, which puts any odd pixel below and to the right.
+        groups: How many groups of channels are convolved apart. It divides `C` and `width`.
+        bias: Whether to add a learned bias.
+        init: The kernel's initialiser. Default: He's normal one, by fan-out.
+        start: The bias's first value: one number, or one for each output channel.
+
+    Returns:
+        For an odd `size`, `[N, ceil(H / stride), ceil(W / stride), width]`, in the dtype of `x`.
+    """
     return nn.Conv(
         width,
         (size, size),
@@ -56,18 +73,22 @@ def conv(
 
 
 def tile_conv(x: jax.Array, width: int, size: int, *, name: str, bias: bool = True) -> jax.Array:
-    """Projects each whole `size` x `size` tile."""
+    """Projects each whole `size` x `size` tile of an NHWC grid to `width` channels."""
     layer = partial(nn.Conv, use_bias=bias, conv_general_dilated=convolve, dtype=x.dtype, name=name)
     return layer(width, (size, size), size, "VALID")(x)
 
 
 def depthwise_conv(x: jax.Array, size: int, stride: int, **options: Any) -> jax.Array:
+    """Convolves each channel of an NHWC grid by itself. The arguments are those of `conv`."""
     channels, init = x.shape[-1], nn.initializers.variance_scaling(2.0, "fan_in", "normal")
     return conv(x, channels, size, stride, groups=channels, init=init, **options)
 
 
 def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple[int, int, int]:
-    """A block's stride, and the total stride and dilation after it, with at most `most` in all."""
+    """Turns a block's `stride` into dilation, if it would take the `total` stride past `most`.
+
+    Returns the stride that the block gets, and the total stride and the dilation after it.
+    """
     if total * stride > most:
         return 1, total, dilation * stride
     return stride, total * stride, dilation
@@ -82,6 +103,19 @@ def dense(
     init: Initializer = DENSE_INIT,
     start: ArrayLike = 0.0,
 ) -> jax.Array:
+    """A linear layer on the last axis, which makes its variables in the block that calls it.
+
+    Args:
+        x: `[..., C]`.
+        width: The number of outputs.
+        name: The name of the layer's variables, which is unique in its block.
+        bias: Whether to add a learned bias.
+        init: The kernel's initialiser. Default: normal, with a deviation of 0.02.
+        start: The bias's first value: one number, or one for each output.
+
+    Returns:
+        `[..., width]`, in the dtype of `x`.
+    """
     constant = nn.initializers.constant(start)
     layer = partial(nn.Dense, width, use_bias=bias, kernel_init=init, bias_init=constant, name=name)
     if x.dtype == jnp.bfloat16 and current_target().is_cpu:
@@ -90,7 +124,7 @@ def dense(
 
 
 def gelu(x: jax.Array) -> jax.Array:
-    """The exact form. In float32, since a CPU would round each of its terms to bfloat16."""
+    """The exact GELU. It computes in float32, since a CPU would round each term to bfloat16."""
     return nn.gelu(x.astype(jnp.float32), approximate=False).astype(x.dtype)
 
 
@@ -104,7 +138,22 @@ def batch_norm(
     scale: bool = True,
     zero_init: bool = False,
 ) -> jax.Array:
-    """`momentum` is the share of the running statistics that a step keeps: 1 less PyTorch's."""
+    """BatchNorm over all axes but the last. In the trainer, the devices share their statistics.
+
+    Args:
+        x: `[N, ..., C]`.
+        train: Use the batch's statistics, and update the running ones in `batch_stats`. Otherwise
+            the running ones are used.
+        name: The name of the layer's variables, which is unique in its block.
+        epsilon: Added to the variance; above 0.
+        momentum: The share of the running statistics that a step keeps, from 0 to 1. PyTorch's
+            momentum is 1 minus this.
+        scale: Whether to learn a scale for each channel. A bias is always learned.
+        zero_init: Start that scale at 0 instead of 1, which switches a residual branch off.
+
+    Returns:
+        An array with the shape and dtype of `x`.
+    """
     return nn.BatchNorm(
         use_running_average=not train,
         momentum=momentum,
@@ -118,6 +167,7 @@ def batch_norm(
 
 
 def most_over_devices(value: jax.Array) -> jax.Array:
+    """The largest `value` on any device along `DEVICE_AXIS`, or `value` outside such an axis."""
     return jax.lax.pmax(value, DEVICE_AXIS) if _device_axis() else value
 
 
@@ -129,14 +179,33 @@ def _device_axis() -> str | None:
 
 
 def layer_norm(x: jax.Array, *, name: str, epsilon: float) -> jax.Array:
+    """LayerNorm over the last axis, with a learned scale and bias.
+
+    Args:
+        x: `[..., C]`.
+        name: The name of the layer's variables, which is unique in its block.
+        epsilon: Added to the variance; above 0.
+
+    Returns:
+        An array with the shape and dtype of `x`.
+    """
     return nn.LayerNorm(epsilon, dtype=x.dtype, use_fast_variance=False, name=name)(x)
 
 
 def drop_branch(x: jax.Array, train: bool, rate: float) -> jax.Array:
-    """Stochastic depth: drops a residual branch for whole examples."""
+    """Stochastic depth: drops a residual branch for whole examples.
+
+    Args:
+        x: The branch's output, as `[N, ...]`.
+        train: Outside training, nothing is dropped. In training it draws from the `dropout` key.
+        rate: The chance that an example's branch is dropped, from 0 to 1.
+
+    Returns:
+        `x` with the dropped examples at zero, and the others divided by `1 - rate`.
+    """
     return nn.Dropout(rate, broadcast_dims=range(1, x.ndim))(x, deterministic=not train)
 
 
 def pad_to_multiple(x: jax.Array, rows: int, cols: int) -> jax.Array:
-    """Adds zeros below and to the right of an NHWC grid."""
+    """Adds zeros below and to the right of an NHWC grid, up to multiples of `rows` and `cols`."""
     return jnp.pad(x, ((0, 0), (0, -x.shape[1] % rows), (0, -x.shape[2] % cols), (0, 0)))

@@ -9,27 +9,20 @@ import numpy as np
 from jax.nn.initializers import Initializer
 
 from gbgm_jax.models.backbone import CONSTANTS
+from gbgm_jax.models.layers import dense, drop_branch, layer_norm
 from gbgm_jax.models.layers.attention import attend
-from gbgm_jax.models.layers.basic import (
-    DENSE_INIT,
-    dense,
-    drop_branch,
-    gelu,
-    layer_norm,
-    pad_to_multiple,
-    tile_conv,
-)
+from gbgm_jax.models.layers.basic import DENSE_INIT, gelu, pad_to_multiple, tile_conv
 
 ATTENTION_NORM = "norm1"
 
 
 def embed_patches(images: jax.Array, width: int, size: int) -> jax.Array:
-    """Pads the images to whole patches, so that no border strip is dropped."""
+    """Projects patches of side `size` to `width` channels, with padding so that none is cut off."""
     return tile_conv(pad_to_multiple(images, size, size), width, size, name="patch_embed.proj")
 
 
 def self_attention(tokens: jax.Array, heads: int, bias: jax.Array | None = None) -> jax.Array:
-    """Over `[N, T, C]`; `bias` is added to the `[N, heads, T, T]` logits."""
+    """Attention of `[N, T, C]` tokens to each other. `bias` joins the `[N, heads, T, T]` logits."""
     count, length, width = tokens.shape
     qkv = dense(tokens, 3 * width, name="attn.qkv").reshape(count, length, 3, heads, -1)
     query, key, value = jnp.unstack(qkv, axis=2)
@@ -45,17 +38,40 @@ def transformer_block(
     epsilon: float,
     mix: Callable[[jax.Array], jax.Array] = lambda hidden: hidden,
 ) -> jax.Array:
-    x += drop_branch(attend(layer_norm(x, name=ATTENTION_NORM, epsilon=epsilon)), train, drop_rate)
+    """Attention and then an MLP, each with a LayerNorm before it and a residual around it.
+
+    Args:
+        x: Tokens or a grid, as `[N, ..., C]`.
+        train: Whether to use stochastic depth.
+        attend: The attention, which keeps the shape of `x`.
+        drop_rate: The rate of stochastic depth, from 0 to 1.
+        epsilon: That of the LayerNorms.
+        mix: Applied to the MLP's hidden layer, before its activation.
+
+    Returns:
+        An array with the shape of `x`.
+    """
+    y = attend(layer_norm(x, name=ATTENTION_NORM, epsilon=epsilon))
+    x += drop_branch(y, train, drop_rate)
     y = dense(layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1")
     y = dense(gelu(mix(y)), x.shape[-1], name="mlp.fc2")
     return x + drop_branch(y, train, drop_rate)
 
 
+def final_norm(x: jax.Array, train: bool, epsilon: float) -> jax.Array:
+    """The LayerNorm that ends a run of blocks, in the form of a block. It ignores `train`."""
+    return layer_norm(x, name="norm", epsilon=epsilon)
+
+
 def waves(rows: int, cols: int, width: int, rows_first: bool = False) -> np.ndarray:
-    """Fixed `[rows * cols, width]` positions: sines and cosines of one axis, then of the other."""
+    """Fixed positions for a grid, as `[rows * cols, width]`, where `width` is a multiple of 4.
+
+    Each is the sines and cosines of its column and then of its row, unless `rows_first` swaps them.
+    """
     rates = 10000 ** -np.linspace(0, 1, width // 4, endpoint=False)
-    angles = np.indices((rows, cols)).reshape(2, -1, 1)[:: 1 if rows_first else -1] * rates
-    return np.hstack([wave(a) for a in angles for wave in (np.sin, np.cos)], dtype=np.float32)
+    down, across = np.indices((rows, cols)).reshape(2, -1, 1) * rates
+    first, last = (down, across) if rows_first else (across, down)
+    return np.hstack([np.sin(first), np.cos(first), np.sin(last), np.cos(last)], dtype=np.float32)
 
 
 def table(
@@ -64,7 +80,10 @@ def table(
     fixed: np.ndarray | None = None,
     init: Initializer = DENSE_INIT,
 ) -> jax.Array:
-    """An array that belongs to the block itself. It is learned, unless its values are `fixed`."""
+    """An array of `shape` that belongs to the calling block, under `name`.
+
+    It starts from `init` and is learned. If `fixed` gives its values, it is a constant instead.
+    """
     return _Table(shape, init, name=name)(fixed)
 
 

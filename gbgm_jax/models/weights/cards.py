@@ -19,9 +19,17 @@ _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 @dataclasses.dataclass(frozen=True)
 class Card:
-    """`options` and the task's own `decoder` options rebuild the model.
+    """What is known about pretrained weights, besides their tensors.
 
-    Only our own exports have a `run_config`.
+    Attributes:
+        name: The backbone, as a key of `BACKBONES`. It is empty if the weights do not say.
+        preprocessing: How images were prepared for these weights.
+        class_names: The classes in the order of the logits, if they are known.
+        num_classes: How many classes the head has, if that is known.
+        options: The options of `create_backbone` that rebuild the model.
+        run_config: The config of the run that trained them. Only our own exports have one.
+        task: The task that they were trained for, as a key of `NETWORKS`.
+        decoder: The further options of that task's network.
     """
 
     name: str = ""
@@ -35,7 +43,14 @@ class Card:
 
 
 def read_card(source: str | os.PathLike[str]) -> Card:
-    """Reads timm's, transformers' or our own description. A lone file has an empty card."""
+    """Reads the description of pretrained weights: timm's, transformers' or our own.
+
+    Args:
+        source: A Hugging Face id, a folder, or a safetensors file.
+
+    Returns:
+        The `Card`. It holds only defaults if there is no `config.json` of a known kind.
+    """
     source = os.fspath(source)
     path = locate(source, CONFIG)
     if not path.is_file():

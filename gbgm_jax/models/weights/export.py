@@ -16,6 +16,7 @@ from gbgm_jax.trees import Variables
 
 
 def export(folder: Path, model: Network, variables: Variables, card: Card) -> None:
+    """Writes the model's `variables` into `folder` as timm's tensors, and `card` as a config."""
     inputs = card.preprocessing
     architecture, arguments = TIMM_VARIANTS.get(card.name, (card.name, {}))
     if isinstance(model.backbone.plain(), ViT | Swin):

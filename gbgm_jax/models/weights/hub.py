@@ -17,10 +17,13 @@ class _NotOnHubError(InputError):
 
 
 def weight_files(source: str) -> list[Path]:
-    """The safetensors file of `source`, or all the shards that its index lists.
+    """Finds the safetensors files of pretrained weights, and downloads them if need be.
 
     Args:
         source: A Hugging Face id, a folder, or a file. A shard or an index stands for the set.
+
+    Returns:
+        The one file's path, or those of all the shards that the index lists.
     """
     local = Path(source).expanduser()
     if local.is_file():
@@ -42,9 +45,8 @@ def weight_files(source: str) -> list[Path]:
 
 def _shards(source: str, index: Path) -> list[Path]:
     require(index.is_file(), f"{source} is split into shards, and their list {index} is missing")
-    shard_of = read_json(index).get("weight_map")
+    shard_of = read_json(index).get("weight_map", {})
     require(isinstance(shard_of, dict) and shard_of, f"{index} has no weight_map")
-    assert shard_of is not None
     names = sorted(set(map(str, shard_of.values())))
     for name in names:
         require(Path(name).name == name, f"{index} names a shard outside its folder: {name}")
@@ -52,7 +54,10 @@ def _shards(source: str, index: Path) -> list[Path]:
 
 
 def locate(source: str, filename: str) -> Path:
-    """One file of a hub id, a folder, or the folder of a weights file. The cache comes first."""
+    """The path of `filename` in `source`, which is a hub id, a folder, or a file in that folder.
+
+    A hub's file is downloaded unless it is in the cache. A local one may not exist.
+    """
     local = Path(source).expanduser()
     if local.is_file():
         return local.with_name(filename)

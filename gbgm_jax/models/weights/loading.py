@@ -18,7 +18,7 @@ from gbgm_jax.models.registry import NETWORKS, create
 from gbgm_jax.models.weights.cards import Card, read_card
 from gbgm_jax.models.weights.hub import weight_files
 from gbgm_jax.models.weights.renaming import Tensors, from_transformers
-from gbgm_jax.models.weights.tensors import from_tensors, tensor_name
+from gbgm_jax.models.weights.tensors import Path, from_tensors, tensor_name
 from gbgm_jax.trees import Variables
 
 _DECODER_SCOPES = {"decoder", "adcd", "dct", *DECODERS, *DETECTORS}
@@ -32,15 +32,20 @@ def pretrained(
     key: jax.Array | None = None,
     **options: Any,
 ) -> tuple[Network, Variables]:
-    """A model and its variables, from a Hugging Face id, an export, or a safetensors file.
+    """Loads a model with its weights.
 
     Args:
-        source: `read_card(source).preprocessing` says how to prepare its inputs.
-        name: The architecture, for a file with no `config.json` beside it.
-        num_classes: A count other than the weights' gets a new head. With one, an MAE's encoder
-            becomes a classifier.
-        key: Initialises what the weights do not hold; by default, the key of seed 0.
-        **options: As for `create`.
+        source: A Hugging Face id, an export's folder, or a safetensors file.
+            `read_card(source).preprocessing` says how to prepare its inputs.
+        name: The backbone, as a key of `BACKBONES`, for a file with no `config.json` beside it.
+        num_classes: By default, that of the weights. Another count gets a new head. With any count,
+            an MAE's encoder becomes a classifier.
+        key: Initialises what the weights do not hold. Default: the key of seed 0.
+        **options: For the function that makes this kind of network, such as `create`. They take the
+            place of those that the weights record.
+
+    Returns:
+        The network, and its variables.
     """
     source = os.fspath(source)
     card, tensors = read_card(source), read_tensors(source)
@@ -59,15 +64,16 @@ def pretrained(
 
 
 def architecture(source: str, card: Card, name: str) -> str:
+    """The backbone's name: `name`, or else the card's. It refuses none, or two that differ."""
     require(name or card.name, f"{source} has no config.json, so the model's name must be given")
-    require(
-        not (name and card.name) or name == card.name,
-        f"{source} holds a {card.name}, not a {name}; set model.name and model.pretrained together",
-    )
+    clash = f"{source} holds a {card.name}, not a {name}"
+    agree = not name or not card.name or name == card.name
+    require(agree, f"{clash}; set model.name and model.pretrained together")
     return name or card.name
 
 
 def read_tensors(source: str) -> Tensors:
+    """All the tensors of a Hugging Face id, a folder or a file, under our names for them."""
     tensors: Tensors = {}
     for path in weight_files(source):
         require(path.is_file(), f"{path} does not exist")
@@ -81,35 +87,44 @@ def read_tensors(source: str) -> Tensors:
 def load_tensors(
     model: Network, tensors: Tensors, source: str, key: jax.Array, new_head: bool = False
 ) -> Variables:
-    """Fills the variables from `tensors`, and passes over the layers of other tasks.
+    """Makes a model's variables from pretrained tensors, and passes over other tasks' layers.
 
-    `key` makes a decoder that the tensors lack, and a head for another number of classes.
+    Args:
+        model: The network to fill.
+        tensors: As `read_tensors` returns them.
+        source: Where they came from, for error messages.
+        key: Initialises a decoder or a fusion that the tensors lack, and any new head.
+        new_head: Replace the head even if its number of classes fits.
+
+    Returns:
+        The variables, on the default device.
     """
     side = model.backbone.image_size
 
-    def initial(key: jax.Array) -> dict[tuple[str, ...], Any]:
+    def initial(key: jax.Array) -> dict[Path, jax.Array]:
         return traverse_util.flatten_dict(model.init(key, np.zeros((1, side, side, 3), np.float32)))
 
     shapes = jax.eval_shape(initial, key)
     # A plain model's weights fill both of MaskAnyNet's branches, and leave its fusion to `key`.
     grafting = not any({REUSE, FUSION} & set(name.split(".")) for name in tensors)
-    names = {p: tensor_name(model, plain_path(p) if grafting else p) for p in shapes}
-    heads = {path for path in shapes if "head" in ".".join(path).split(".")}
-    fitting = [tensors[names[p]].size == shapes[p].size for p in heads if names[p] in tensors]
+    names = {path: tensor_name(model, plain_path(path) if grafting else path) for path in shapes}
+
     absent = _DECODER_SCOPES - {name.partition(".")[0] for name in tensors}
     fresh = {path for path in shapes if path[1] in absent or (grafting and FUSION in path)}
+    heads = {path for path in shapes if "head" in ".".join(path).split(".")}
+    fitting = [tensors[names[p]].size == shapes[p].size for p in heads if names[p] in tensors]
     if new_head or not (fitting and all(fitting)):
         fresh |= heads
-    unused = {names[path] for path in fresh}
-    others = _DECODER_SCOPES - {path[1] for path in shapes}
+
+    replaced = {names[path] for path in fresh}
+    other_tasks = _DECODER_SCOPES - {path[1] for path in shapes}
     if not isinstance(model, Classifier):
-        others.add(model.backbone.plain().head_name)
-    prefixes = tuple(f"{scope}." for scope in others)
-    tensors = {n: a for n, a in tensors.items() if n not in unused and not n.startswith(prefixes)}
-    wanted = {p: (names[p], a.shape) for p, a in shapes.items() if p not in fresh}
-    arrays: dict[tuple[str, ...], Any] = jax.device_put(
-        from_tensors(model, tensors, wanted, source)
-    )
+        other_tasks.add(model.backbone.plain().head_name)
+    prefixes = tuple(f"{scope}." for scope in other_tasks)
+    used = {n: a for n, a in tensors.items() if n not in replaced and not n.startswith(prefixes)}
+
+    wanted = {path: (names[path], shapes[path].shape) for path in shapes if path not in fresh}
+    arrays = jax.device_put(from_tensors(model, used, wanted, source))
     if fresh:  # Under jit, the variables that are not asked for are never computed.
         arrays |= jax.jit(lambda key: {p: a for p, a in initial(key).items() if p in fresh})(key)
-    return dict(traverse_util.unflatten_dict(arrays))
+    return traverse_util.unflatten_dict(arrays)

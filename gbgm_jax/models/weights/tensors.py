@@ -24,7 +24,10 @@ _BUFFERS = ("num_batches_tracked", "relative_position_index", "attn_mask")
 
 
 def tensor_name(model: Network, path: Path) -> str:
-    """`("params", "backbone", "layer1.0", "bn1", "scale")` is `layer1.0.bn1.weight`."""
+    """The name of the tensor for the model's variable at `path`.
+
+    For example, `("params", "backbone", "layer1.0", "bn1", "scale")` is `layer1.0.bn1.weight`.
+    """
     _, *scopes, leaf = path
     if scopes[-1] == "head" and isinstance(model, Classifier):
         scopes[-1] = model.backbone.plain().head_name
@@ -41,6 +44,7 @@ def _torch_axes(path: Path, ndim: int) -> tuple[int, ...]:
 
 
 def to_tensors(model: Network, variables: Variables) -> Tensors:
+    """The model's variables as NumPy arrays, with timm's names and order of axes."""
     flat = traverse_util.flatten_dict(variables)
     tensors = {
         tensor_name(model, path): np.ascontiguousarray(np.transpose(a, _torch_axes(path, a.ndim)))
@@ -56,23 +60,30 @@ def from_tensors(
     wanted: Mapping[Path, tuple[str, tuple[int, ...]]],
     source: str,
 ) -> dict[Path, np.ndarray]:
-    """The variable at each path, given its tensor's name and its shape. All must be used."""
+    """Converts tensors to variables. A tensor that is missing, unused or misshapen is an error.
+
+    Args:
+        model: Its backbone adapts the tables that were made for another image size.
+        tensors: By name, in PyTorch's order of axes.
+        wanted: For each variable's path, its tensor's name and its own shape.
+        source: Where the tensors came from, for error messages.
+
+    Returns:
+        A float32 array for each path.
+    """
+    misfit = f"{source} does not fit the model"
     names = {name for name, _ in wanted.values()}
     stored = {name for name in tensors if not name.endswith(_BUFFERS)}
     for problem, odd in (("lacks", names - stored), ("has unused", stored - names)):
         listed = ", ".join(sorted(odd)[:3]) + (f" and {len(odd) - 3} more" if len(odd) > 3 else "")
-        require(not odd, f"{source} does not fit the model: it {problem} tensors {listed}")
+        require(not odd, f"{misfit}: it {problem} tensors {listed}")
     arrays = {}
     for path, (name, shape) in wanted.items():
         array = tensors[name].astype(np.float32, copy=False)
         if array.ndim == len(shape):
             array = array.transpose(np.argsort(_torch_axes(path, array.ndim)))
-            array = (
-                array if array.shape == shape else model.backbone.plain().fit(name, array, shape)
-            )
-        require(
-            array.shape == shape,
-            f"{source} does not fit the model: {name} has the shape {tensors[name].shape}",
-        )
+            if array.shape != shape:
+                array = model.backbone.plain().fit(name, array, shape)
+        require(array.shape == shape, f"{misfit}: {name} has the shape {tensors[name].shape}")
         arrays[path] = array
     return arrays

@@ -1,4 +1,7 @@
-"""Arithmetic on boxes. A box is `[..., 4]` corners: left, top, right, bottom."""
+"""Arithmetic on boxes. A box is `[..., 4]` corners: left, top, right, bottom.
+
+The functions of two arrays of boxes broadcast them, and give one number for each pair.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -7,20 +10,23 @@ _TINY = 1e-9
 
 
 def from_centres(centred: jax.Array) -> jax.Array:
-    """From the centre's x and y, the width and the height."""
+    """Converts `[..., 4]` of the centre's x and y, the width and the height to corners."""
     centres, halves = centred[..., :2], centred[..., 2:] / 2
     return jnp.concatenate([centres - halves, centres + halves], -1)
 
 
 def to_centres(boxes: jax.Array) -> jax.Array:
+    """Converts corners to `[..., 4]` of the centre's x and y, the width and the height."""
     return jnp.concatenate([(boxes[..., :2] + boxes[..., 2:]) / 2, sides(boxes)], -1)
 
 
 def sides(boxes: jax.Array) -> jax.Array:
+    """Each box's width and height, as `[..., 2]`."""
     return boxes[..., 2:] - boxes[..., :2]
 
 
 def area(boxes: jax.Array) -> jax.Array:
+    """Each box's area, as `[...]`."""
     return _product(sides(boxes))
 
 
@@ -39,17 +45,18 @@ def _hull_sides(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def iou(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The area of the intersection over that of the union, from 0 to 1."""
     return jnp.divide(*_overlap_and_union(a, b))
 
 
 def generalised_iou(a: jax.Array, b: jax.Array) -> jax.Array:
-    """Rezatofighi et al., arXiv 1902.09630."""
+    """IoU less the empty share of the box around both, from -1 to 1 (arXiv 1902.09630)."""
     overlap, union = _overlap_and_union(a, b)
     return overlap / union - 1 + union / (_product(_hull_sides(a, b)) + _TINY)
 
 
 def complete_iou(a: jax.Array, b: jax.Array) -> jax.Array:
-    """Zheng et al., arXiv 1911.08287."""
+    """IoU less penalties for distant centres and unlike shapes; at most 1 (arXiv 1911.08287)."""
     plain = iou(a, b)
     apart = to_centres(a)[..., :2] - to_centres(b)[..., :2]
     distance = (apart**2).sum(-1) / ((_hull_sides(a, b) ** 2).sum(-1) + _TINY)
@@ -63,7 +70,15 @@ def suppress(
 ) -> tuple[jax.Array, jax.Array]:
     """Greedy non-maximum suppression within each class, for one image.
 
-    Returns the indices and scores of `count` survivors, best first; spare places score 0.
+    Args:
+        boxes: `[K, 4]` corners.
+        scores: `[K]`, none of them negative.
+        classes: `[K]` integers.
+        threshold: A box goes if its IoU with a better survivor of its class is above this.
+        count: How many survivors to return.
+
+    Returns:
+        The survivors' indices and their scores, each `[count]`, best first. Spare places score 0.
     """
 
     def pick(left: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:

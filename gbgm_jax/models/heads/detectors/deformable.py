@@ -21,7 +21,15 @@ def deformable_attention(
 ) -> jax.Array:
     """Each head of each query reads a few points of every grid, around the query's box.
 
-    `memory` holds the tokens of grids with these `shapes`, and the `centred` boxes run from 0 to 1.
+    Args:
+        queries: `[N, K, WIDTH]`.
+        memory: The cells of all the grids, as `[N, cells, WIDTH]`.
+        shapes: Each grid's height and width.
+        centred: Each query's box, as `[N, K, 4]` from 0 to 1: its centre's x and y, and its sides.
+        name: The start of the layers' names.
+
+    Returns:
+        `[N, K, WIDTH]`.
     """
     shape = (*queries.shape[:2], HEADS, len(shapes), _POINTS)
     count, zero = HEADS * len(shapes) * _POINTS, nn.initializers.zeros
@@ -59,7 +67,8 @@ def _read(
         cell = below + later
         return jnp.clip(cell, 0, length - 1).astype(int), share * ((cell >= 0) & (cell < length))
 
-    (x, across), (y, down) = along(0, cols, [0, 1, 0, 1]), along(1, rows, [0, 0, 1, 1])
+    x, across = along(0, cols, [0, 1, 0, 1])
+    y, down = along(1, rows, [0, 0, 1, 1])
     cells = (starts + y * cols + x).reshape(*points.shape[:3], -1)
     shares = (weights[..., None] * across * down).reshape(cells.shape).astype(values.dtype)
     cells = (cells + tokens * np.arange(count)[:, None, None, None]) * HEADS

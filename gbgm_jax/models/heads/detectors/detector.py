@@ -10,14 +10,18 @@ import numpy as np
 
 from gbgm_jax.models.network import FUSION, Network
 
-LEVELS = 3
-
 
 class Detector(Network):
-    """Returns a dict with float32 `logits`, `[N, K, classes]`, and `boxes`, corners in pixels.
+    """What YOLO12 and RT-DETR share. Each is called as a `Classifier` is, and returns a dict.
+
+    For `K` candidates in each image, the dict has float32 `logits`, as `[N, K, num_classes]`, and
+    `boxes`, as `[N, K, 4]` pixels: left, top, right and bottom.
 
     Attributes:
-        frozen_norm: The backbone keeps its BatchNorm statistics in training.
+        backbone: A feature extractor whose last three strides double.
+        num_classes: The number of kinds of object.
+        frozen_norm: In training, the backbone's BatchNorm layers use their running statistics and
+            do not update them. That covers both of MaskAnyNet's branches, but not its fusion.
     """
 
     num_classes: int
@@ -26,10 +30,10 @@ class Detector(Network):
     def pyramid(
         self, images: jax.Array, train: bool, reuse: jax.Array | None
     ) -> dict[int, jax.Array]:
-        """The last grid at each of the three coarsest strides, from fine to coarse."""
+        """Runs the backbone, and returns its grids at the three coarsest strides, finest first."""
         with nn.intercept_methods(self._freezing_norms):
             grids = self.grids_by_stride(images, train, reuse)
-        return {stride: grids[stride] for stride in sorted(grids)[-LEVELS:]}
+        return {stride: grids[stride] for stride in sorted(grids)[-3:]}
 
     @nn.nowrap
     def _freezing_norms(self, call: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
@@ -47,16 +51,17 @@ class Detector(Network):
 
 
 def joined(coarse: jax.Array, fine: jax.Array) -> jax.Array:
-    """Their channels side by side, with each coarse cell repeated over the fine ones."""
+    """Enlarges the NHWC grid `coarse` twofold, and puts its channels before those of `fine`."""
     rows, cols = fine.shape[1:3]
     enlarged = coarse.repeat(2, 1).repeat(2, 2)[:, :rows, :cols]
     return jnp.concatenate([enlarged, fine], -1)
 
 
 def cell_centres(grid: jax.Array) -> np.ndarray:
-    """`[H * W, 2]`: each cell's x and y, in cells."""
+    """The x and y of each cell's centre in an NHWC grid, in cells, as `[H * W, 2]`."""
     return np.indices(grid.shape[1:3], np.float32)[::-1].reshape(2, -1).T + 0.5
 
 
 def as_tokens(grids: list[jax.Array]) -> jax.Array:
+    """The cells of several NHWC grids, one grid after another, as `[N, cells, C]`."""
     return jnp.concatenate([grid.reshape(len(grid), -1, grid.shape[3]) for grid in grids], 1)

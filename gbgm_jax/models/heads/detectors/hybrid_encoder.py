@@ -21,17 +21,23 @@ _XAVIER = nn.initializers.xavier_uniform()
 def linear(
     x: jax.Array, width: int, name: str, init: Initializer = _XAVIER, start: ArrayLike = 0.0
 ) -> jax.Array:
+    """`dense`, with RT-DETR's initialiser as the default."""
     return dense(x, width, name=name, init=init, start=start)
 
 
 def norm(x: jax.Array, name: str) -> jax.Array:
+    """`layer_norm`, with RT-DETR's epsilon."""
     return layer_norm(x, name=name, epsilon=1e-5)
 
 
 def self_attention(
     x: jax.Array, positions: jax.Array, name: str, visible: jax.Array | None = None
 ) -> jax.Array:
-    """With its residual and norm. Positions join the queries and keys, but not the values."""
+    """Attention between `[N, T, WIDTH]` tokens, followed by its residual and norm.
+
+    `positions` are added to the queries and keys, but not to the values. `visible` is `[T, T]`, and
+    True where the row's token may attend to the column's.
+    """
     sources = {"q": x + positions, "k": x + positions, "v": x}
     parts = [linear(y, WIDTH, f"{name}.self_attn.{part}_proj") for part, y in sources.items()]
     bias = None if visible is None else jnp.where(visible, 0, -1e4).astype(x.dtype)[None, None]
@@ -42,6 +48,7 @@ def self_attention(
 
 
 def feed_forward(x: jax.Array, activation: Callable[..., jax.Array], name: str) -> jax.Array:
+    """An MLP on `[N, T, WIDTH]` tokens, followed by its residual and norm."""
     y = linear(activation(linear(x, _HIDDEN, f"{name}.fc1")), WIDTH, f"{name}.fc2")
     return norm(x + y, f"{name}.final_layer_norm")
 
@@ -49,17 +56,22 @@ def feed_forward(x: jax.Array, activation: Callable[..., jax.Array], name: str) 
 def conv_norm(
     x: jax.Array, train: bool, name: str, size: int = 1, stride: int = 1, width: int = WIDTH
 ) -> jax.Array:
+    """`conv`, with these arguments, and then BatchNorm."""
     x = conv(x, width, size, stride, init=FAN_IN_INIT, name=f"{name}.conv")
     return batch_norm(x, train, name=f"{name}.norm")
 
 
 def hybrid_encoder(pyramid: Sequence[jax.Array], train: bool, width: int) -> list[jax.Array]:
-    """Grids from fine to coarse, in and out. `width` is that of the fusion blocks."""
+    """Mixes NHWC grids, given from fine to coarse, and returns each with `WIDTH` channels.
+
+    `width` is the number of channels inside the fusion blocks.
+    """
     *finer, top = (conv_norm(x, train, f"encoder_input_proj.{i}") for i, x in enumerate(pyramid))
     count, rows, cols, _ = top.shape
     positions = jnp.asarray(waves(rows, cols, WIDTH, rows_first=True), top.dtype)
     tokens = self_attention(top.reshape(count, -1, WIDTH), positions, "aifi")
-    x, laterals = feed_forward(tokens, gelu, "aifi").reshape(top.shape), []
+    x = feed_forward(tokens, gelu, "aifi").reshape(top.shape)
+    laterals = []
     for index, fine in enumerate(reversed(finer)):
         laterals.append(nn.silu(conv_norm(x, train, f"lateral_convs.{index}")))
         x = _fusion(joined(laterals[-1], fine), train, width, f"fpn_blocks.{index}")

@@ -19,18 +19,26 @@ _ANCHOR_SIDE, _ANCHOR_MARGIN = 0.05, 0.01
 
 
 class Hints(NamedTuple):
-    """Denoising queries: true boxes and classes with noise, which the decoder must undo."""
+    """Denoising queries: true boxes and classes with noise, which the decoder must undo.
 
-    classes: jax.Array  # [N, S]; the number of classes stands for none.
-    centred: jax.Array  # [N, S, 4], from 0 to 1.
-    groups: jax.Array  # [S]. A hint sees its own group and the ordinary queries.
+    Attributes:
+        classes: `[N, S]`. The number of classes stands for no class.
+        centred: `[N, S, 4]` from 0 to 1: the centre's x and y, the width and the height.
+        groups: `[S]`. A hint attends to its own group and to the ordinary queries.
+    """
+
+    classes: jax.Array
+    centred: jax.Array
+    groups: jax.Array
 
 
 class RTDetr(Detector):
-    """
+    """A detector whose transformer decoder refines a box for each of its queries.
+
     Attributes:
         queries: The most boxes that it can find. A small image may have fewer cells than this.
-        fusion_width: Of the encoder's convolutional blocks.
+        depth: The number of layers in the decoder.
+        fusion_width: The channels of the encoder's convolutional blocks.
     """
 
     queries: int = 300
@@ -46,13 +54,25 @@ class RTDetr(Detector):
         reuse: jax.Array | None = None,
         hints: Hints | None = None,
     ) -> dict[str, jax.Array]:
-        """Also `stage_logits` and `stage_boxes`, `[1 + depth, N, K, ...]`, for the selection and
-        each layer, and `hint_logits` and `hint_boxes` for each layer. These are centred, 0 to 1.
+        """Finds objects in a batch of images.
+
+        Args:
+            images: Normalised `[N, H, W, 3]`. The network computes in their dtype.
+            train: Whether to use dropout and the batch's own statistics.
+            reuse: MaskAnyNet's reuse images, in the same shape. By default, `images` again.
+            hints: Further queries, for the denoising loss.
+
+        Returns:
+            The dict that `Detector` describes, with more for the loss. `stage_logits` and
+            `stage_boxes` are `[1 + depth, N, K, ...]`, from the selection and then each layer.
+            `hint_logits` and `hint_boxes` are `[depth, N, S, ...]`. These boxes are in the form of
+            `Hints.centred`.
         """
         sizes = (self.num_classes, self.queries, self.depth, self.fusion_width)
         grids = list(self.pyramid(images, train, reuse).values())
         outputs = _Layers(*sizes, name="rtdetr")(grids, train, hints)
-        boxes = from_centres(outputs["stage_boxes"][-1]) * np.tile(images.shape[2:0:-1], 2)
+        height, width = images.shape[1:3]
+        boxes = from_centres(outputs["stage_boxes"][-1]) * np.array([width, height, width, height])
         return outputs | {"logits": outputs["stage_logits"][-1], "boxes": boxes}
 
 
@@ -71,10 +91,8 @@ class _Layers(nn.Module):
         memory, shapes = as_tokens(grids), [grid.shape[1:3] for grid in grids]
         x, first_logits, first_boxes = self._select(memory, *_anchors(grids))
         x, centred = jax.lax.stop_gradient((x, first_boxes))
-        table = (self.num_classes + 1, WIDTH)
-        embed = nn.Embed(
-            *table, x.dtype, embedding_init=nn.initializers.normal(1), name="hint.head"
-        )
+        rows, unit = self.num_classes + 1, nn.initializers.normal(1)
+        embed = nn.Embed(rows, WIDTH, x.dtype, embedding_init=unit, name="hint.head")
         count, visible = 0, None
         if hints is not None:
             count = len(hints.groups)
@@ -90,12 +108,9 @@ class _Layers(nn.Module):
         for name in (f"layers.{index}" for index in range(self.depth)):
             positions = locate(centred.astype(x.dtype))
             x = layers.self_attention(x, positions, name, visible)
-            x += deformable_attention(
-                x + positions, memory, shapes, centred, f"{name}.encoder_attn"
-            )
-            x = layers.feed_forward(
-                layers.norm(x, f"{name}.encoder_attn_layer_norm"), nn.relu, name
-            )
+            y = deformable_attention(x + positions, memory, shapes, centred, f"{name}.encoder_attn")
+            x = layers.norm(x + y, f"{name}.encoder_attn_layer_norm")
+            x = layers.feed_forward(x, nn.relu, name)
             refined = nn.sigmoid(_logit(centred) + _correction(x, f"{name}.box"))
             stages.append((self._classify(x, name), refined))
             centred = jax.lax.stop_gradient(refined)
@@ -143,9 +158,10 @@ def _logit(share: jax.Array) -> jax.Array:
 
 def _anchors(grids: Sequence[jax.Array]) -> tuple[np.ndarray, np.ndarray]:
     """A box for each cell, as logits, and whether it is far enough from the edge to be used."""
-    centres = [cell_centres(grid) / grid.shape[2:0:-1] for grid in grids]
-    boxes = np.vstack(
-        [np.hstack([c, np.full_like(c, _ANCHOR_SIDE * 2**i)]) for i, c in enumerate(centres)]
-    ).astype(np.float32)
+    levels = []
+    for level, grid in enumerate(grids):
+        centres = cell_centres(grid) / (grid.shape[2], grid.shape[1])
+        levels.append(np.hstack([centres, np.full_like(centres, _ANCHOR_SIDE * 2**level)]))
+    boxes = np.vstack(levels).astype(np.float32)
     usable = np.minimum(boxes, 1 - boxes).min(-1, keepdims=True) > _ANCHOR_MARGIN
     return np.where(usable, np.log(boxes / (1 - boxes)), 1e4).astype(np.float32), usable

@@ -15,14 +15,28 @@ from gbgm_jax.models.layers.basic import FAN_IN_INIT, conv
 
 BINS = 16  # A side's distance from its cell is a distribution over this many strides.
 _EXPECTED_OBJECTS = 5  # In an image; it sets the scores at the start.
+_output = partial(conv, size=1, bias=True, init=FAN_IN_INIT)
 
 
 class Yolo12(Detector):
+    """A detector with one candidate for each cell of three grids."""
+
     @nn.compact
     def __call__(
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> dict[str, jax.Array]:
-        """Also `bins`, `[N, K, 4, BINS]` logits, and each cell's `points` and `strides`."""
+        """Finds objects in a batch of images.
+
+        Args:
+            images: Normalised `[N, H, W, 3]`. The network computes in their dtype.
+            train: Whether to use dropout and the batch's own statistics.
+            reuse: MaskAnyNet's reuse images, in the same shape. By default, `images` again.
+
+        Returns:
+            The dict that `Detector` describes, with more for the loss. `bins` is `[N, K, 4, BINS]`
+            logits for each side's distance. `points` is each cell's centre as `[K, 2]` pixels, and
+            `strides` is its stride as `[K, 1]`.
+        """
         layers = _Layers(self.num_classes, self.backbone.image_size, name="yolo12")
         return layers(self.pyramid(images, train, reuse), train)
 
@@ -59,9 +73,7 @@ class _Layers(nn.Module):
             x = unit(x, train, width, name=f"{name}.{index}.channels")
         chance = _EXPECTED_OBJECTS / self.num_classes / (self.image_size / stride) ** 2
         prior = math.log(min(chance, 0.1))
-        return conv(
-            x, self.num_classes, 1, bias=True, start=prior, init=FAN_IN_INIT, name=f"{name}.out"
-        )
+        return _output(x, self.num_classes, start=prior, name=f"{name}.out")
 
 
 def _neck(*pyramid: jax.Array, train: bool) -> list[jax.Array]:
@@ -74,13 +86,12 @@ def _neck(*pyramid: jax.Array, train: bool) -> list[jax.Array]:
     middle = fuse(joined(coarse, middle), width=128, name="top_down.0")
     fine = fuse(joined(middle, fine), width=64, name="top_down.1")
     middle = fuse(down(fine, middle, "down.0"), width=128, name="bottom_up.0")
-    coarse = split_stage(
-        down(middle, coarse, "down.1"), train, 256, 128, cross_stage, "bottom_up.1"
-    )
+    coarse = down(middle, coarse, "down.1")
+    coarse = split_stage(coarse, train, width=256, inner=128, mix=cross_stage, name="bottom_up.1")
     return [fine, middle, coarse]
 
 
 def _sides(x: jax.Array, train: bool, name: str) -> jax.Array:
     for index in range(2):
         x = unit(x, train, 4 * BINS, 3, name=f"{name}.{index}")
-    return conv(x, 4 * BINS, 1, bias=True, init=FAN_IN_INIT, name=f"{name}.out")
+    return _output(x, 4 * BINS, name=f"{name}.out")

@@ -4,6 +4,8 @@ Each 4x4 tile of the output takes 36 products for a pair of channels, where the 
 144. Everything is a matrix product, so the gradients gain as much.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -34,7 +36,7 @@ _TO_TILES = _on_both_axes(_evaluation(_TILE).T)
 def suits_winograd(x: jax.Array, kernel: jax.Array) -> bool:
     """Whether `winograd` is faster than the direct form, and precise enough, for these shapes."""
     (count, height, width, inputs), outputs = x.shape, kernel.shape[-1]
-    tiles = -(-height // _TILE) * -(-width // _TILE)
+    tiles = math.ceil(height / _TILE) * math.ceil(width / _TILE)
     return (
         x.dtype == jnp.float32
         and min(inputs, outputs) >= _LEAST_CHANNELS
@@ -45,20 +47,21 @@ def suits_winograd(x: jax.Array, kernel: jax.Array) -> bool:
 
 @jax.jit
 def winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A convolution at stride 1 that keeps the grid's size.
+    """A 3x3 convolution at stride 1, with one cell of zeros around the grid.
 
     Args:
-        x: `[N, H, W, inputs]`.
+        x: Float32 `[N, H, W, inputs]`.
         kernel: `[3, 3, inputs, outputs]`.
+
+    Returns:
+        `[N, H, W, outputs]`.
     """
     patches = _overlapping_patches(x)
-    count, rows, columns, inputs = patches.shape[2:]
+    count, rows, cols, inputs = patches.shape[2:]
     seen = (_OF_PATCHES @ patches.reshape(_PATCH**2, -1)).reshape(_PATCH**2, -1, inputs)
     taps = (_OF_KERNEL @ kernel.reshape(9, -1)).reshape(_PATCH**2, inputs, -1)
     tiles = _TO_TILES @ (seen @ taps).reshape(_PATCH**2, -1)
-    grid = rearrange(
-        tiles, "(y x) (n h w c) -> n (h y) (w x) c", y=_TILE, h=rows, w=columns, n=count
-    )
+    grid = rearrange(tiles, "(y x) (n h w c) -> n (h y) (w x) c", y=_TILE, h=rows, w=cols, n=count)
     return grid[:, : x.shape[1], : x.shape[2]]
 
 
