@@ -116,7 +116,7 @@ class Backbone(nn.Module):
 
     head_name: ClassVar[str] = "fc"
     fits_to_images: ClassVar[bool] = False
-    has_stochastic_depth: ClassVar[bool] = False
+    has_stochastic_depth: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         refusal = f"{type(self).__name__} has no stochastic depth, so its drop_path must be 0"

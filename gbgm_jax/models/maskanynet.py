@@ -37,6 +37,7 @@ class MaskAnyNet(Backbone):
     backbone: Backbone
     cut: int = 1
     ffa_depth: int = 3
+    has_stochastic_depth = False
 
     def __post_init__(self) -> None:
         for option in ("image_size", "remat", "frozen_stages"):

@@ -5,6 +5,7 @@ import dataclasses
 from gbgm_jax import masks
 from gbgm_jax.errors import require_fraction
 from gbgm_jax.masks.stitching import STRATEGIES
+from gbgm_jax.models.backbones import BACKBONES
 from gbgm_jax.options import (
     Key,
     Options,
@@ -29,6 +30,11 @@ def _keys_of_reuse() -> dict[str, Key]:
         when = _ENABLED | {"model.maskanynet.strategy": readers}
         keys[name] = dataclasses.replace(keys[name], when=when)
     return keys
+
+
+def may_drop_paths(name: str) -> bool:
+    """Whether the backbone of this `name` has stochastic depth, or is not known."""
+    return name not in BACKBONES or BACKBONES[name]().has_stochastic_depth
 
 
 def _fused_at(*levels: str) -> Values:
@@ -68,7 +74,7 @@ class ModelOptions(Options):
     """That of a ViT's LayerNorm; by default the weights'."""
     dropout: float = option(0.0, below_one, use=Use.BY_TASK)
     """Before a classifier's or a segmenter's head."""
-    drop_path: float = option(0.0, below_one)
+    drop_path: float = option(0.0, below_one, when={"model.name": may_drop_paths})
     """The rate of stochastic depth in the last block."""
     remat: bool = option(False, use=Use.INCIDENTAL)
     """Recompute activations to save memory. It saves none on a CPU; use `train.accumulate`

@@ -16,6 +16,7 @@ from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.loader import Examples
 from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import CONSTANTS
+from gbgm_jax.models.options import may_drop_paths
 from gbgm_jax.models.weights.loading import load_tensors, read_tensors
 from gbgm_jax.options import Value, Values
 from gbgm_jax.target import current_target
@@ -41,7 +42,7 @@ class ImageTask(TaskCommands, Task):
         model = settings.model
         self.model = self.create_network(
             model.name,
-            drop_path=model.drop_path,
+            drop_path=model.drop_path if may_drop_paths(model.name) else 0.0,
             remat=model.remat,
             frozen_stages=model.frozen_stages,
             **builders.backbone_options(settings),

@@ -47,6 +47,7 @@ def checked_study(config, flags=()):
         ("quickstart:reconstruction", "model.dropout", 0.1, "does not apply to reconstruction"),
         ("quickstart:segmentation", "segmentation.output_stride", 8, "model.name is"),
         ("quickstart:tampering", "data.interpolation", "bicubic", "does not apply to tampering"),
+        ("cifar10_fast", "model.drop_path", 0.1, "model.name is 'airbench'"),
         ("quickstart", "mask.cutout.size", 4, "mask.name is 'gbgm'"),
         ("finetune", "mask.prob", 0.3, "mask.name is 'none'"),
         ("finetune", "mask.fill", "noise", "mask.name is 'none'"),

@@ -25,7 +25,6 @@ def layer(x, train, width, rate):
 
 
 class ThreeStrides(models.Backbone):
-    has_stochastic_depth = True
 
     def stages(self):
         block = models.on_grid(layer, width=4, rate=self.drop_path)

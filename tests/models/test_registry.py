@@ -112,7 +112,7 @@ def test_the_cpu_forms_are_convolutions(groups, stride, dilation, side):
     np.testing.assert_allclose(ours(x), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["airbench", "yolo12n", "two_layers"])
+@pytest.mark.parametrize("name", ["airbench", "yolo12n"])
 @pytest.mark.parametrize("maskanynet", [False, True])
 def test_a_family_without_stochastic_depth_refuses_it(name, maskanynet):
     with pytest.raises(InputError, match="has no stochastic depth"):

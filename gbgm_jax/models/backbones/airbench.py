@@ -31,6 +31,7 @@ class Airbench(Backbone):
     widths: Sequence[int] = (64, 256, 256)
 
     fits_to_images = True
+    has_stochastic_depth = False
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

@@ -22,7 +22,6 @@ class CifarResNet(Backbone):
 
     depth: int
 
-    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

@@ -84,7 +84,6 @@ class EfficientNet(Backbone):
     output_stride: int = 32
 
     head_name = "classifier"
-    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

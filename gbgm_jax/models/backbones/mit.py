@@ -27,7 +27,6 @@ class MixTransformer(Backbone):
     counts: tuple[int, ...]
 
     head_name = "head"
-    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

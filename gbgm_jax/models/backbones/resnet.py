@@ -29,7 +29,6 @@ class ResNet(Backbone):
     project_first: bool = False
     output_stride: int = 32
 
-    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

@@ -23,7 +23,6 @@ class Restormer(Backbone):
     width: int = 48
     counts: tuple[int, ...] = (2, 3, 3, 4)
 
-    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

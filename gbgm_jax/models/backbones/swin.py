@@ -47,7 +47,6 @@ class Swin(Backbone):
     head_width: int = 32
 
     head_name = "head.fc"
-    has_stochastic_depth = True
 
     @nn.nowrap
     def stages(self) -> list[Stage]:

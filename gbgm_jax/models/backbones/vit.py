@@ -43,7 +43,6 @@ class ViT(Backbone):
     fixed_positions: bool = False
 
     head_name = "head"
-    has_stochastic_depth = True
 
     @property
     def side(self) -> int:
