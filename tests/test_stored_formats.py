@@ -7,32 +7,41 @@ import pytest
 
 from gbgm_jax.cli import main
 from gbgm_jax.train import train
-from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.train.run_folder import FORMAT_VERSION, RunFolder
 from tests.helpers import ROOT, snapshot
 
-STORED = ROOT / "tests/stored/v1"
-LOSS_WHEN_STORED = 2.275875
+STORED = ROOT / "tests/stored"
 
 
 @pytest.mark.parametrize(
-    "model",
-    [f"--workdir={STORED / 'run'}", f"--weights={STORED / 'export'}"],
-    ids=["run", "export"],
+    ("option", "model", "loss_when_stored"),
+    [
+        ("workdir", "v1/run", 2.275875),
+        ("weights", "v1/export", 2.275875),
+        ("workdir", "v2/run", 2.256525),
+    ],
 )
-def test_version_1_scores_as_it_did(model, tmp_path):
-    assert main(["eval", model, "--config.data.source=sample", f"--out={tmp_path}"]) == 0
+def test_a_stored_model_scores_as_it_did(option, model, loss_when_stored, tmp_path):
+    before, flag = snapshot(STORED), f"--{option}={STORED / model}"
+    assert main(["eval", flag, "--config.data.source=sample", f"--out={tmp_path}"]) == 0
     loss = json.loads((tmp_path / "metrics.json").read_text())["metrics"]["loss"]
-    assert loss == pytest.approx(LOSS_WHEN_STORED, abs=1e-5)
+    assert loss == pytest.approx(loss_when_stored, abs=1e-5)
+    assert snapshot(STORED) == before
 
 
-def test_a_version_1_run_resumes(tmp_path, capsys):
-    run = shutil.copytree(STORED / "run", tmp_path / "run")
-    assert train(RunFolder(run).config(), run)["step"] == 8
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_run_resumes(version, tmp_path, capsys):
+    run = RunFolder(shutil.copytree(STORED / version / "run", tmp_path / "run"))
+    assert train(run.config(), run.path)["step"] == 8
     assert "resuming at 4" in capsys.readouterr().err
+    assert run.record()["format_version"] == FORMAT_VERSION
+    assert run.checkpoints.restore()["step"] == 8
+    shutil.rmtree(run.path / "checkpoints/8/default")
+    assert run.checkpoints.restore()["step"] == 4  # The stored one is kept beside the new one.
 
 
 def test_a_version_1_study_keeps_its_runs_and_takes_more_seeds(tmp_path):
-    study = shutil.copytree(STORED / "study", tmp_path / "study")
+    study = shutil.copytree(STORED / "v1/study", tmp_path / "study")
     before, lines = snapshot(study / "runs"), (study / "runs.csv").read_text().splitlines()
     assert main(["compare", f"--workdir={study}", "--config.study.seeds=2"]) == 0
     assert before.items() < snapshot(study / "runs").items()

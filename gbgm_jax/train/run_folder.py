@@ -28,7 +28,7 @@ from gbgm_jax.locks import locked
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "split.csv"
 _CHECKPOINTS = "checkpoints"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")

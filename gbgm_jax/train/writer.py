@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from gbgm_jax.train.logs import Logs
@@ -11,37 +10,34 @@ from gbgm_jax.train.step import State
 
 
 class Writer(contextlib.ExitStack):
-    """A context that holds the run's lock, and ends only once the last checkpoint is written."""
+    """A context that holds the lock of `run`, and ends only once the last checkpoint is written."""
 
     def __init__(self, run: RunFolder) -> None:
         super().__init__()
         self._run = run
-        self._saving: Future[None] | None = None
 
     def __enter__(self) -> Self:
         self._require_lock = self.enter_context(self._run.locked())
-        self._thread = self.enter_context(ThreadPoolExecutor(1))
         self.callback(self.wait)
         return self
 
     def open_logs(self, first_step: int) -> None:
+        """Must come before `log`. It drops the rows from `first_step` on, which a crash left."""
         self._logs = Logs(self._run.path, first_step)
         self.callback(self._logs.close)
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
+        """Writes the row of `step`. If a checkpoint could not be written, it raises that error."""
         self._require_lock()
-        if self._saving and self._saving.done():
-            self.wait()  # A failed write stops the run now, and not at the next checkpoint.
+        self._run.checkpoints.raise_if_failed()
         self._logs.write(step, values)
 
     def save(self, step: int, state: State) -> None:
         """Starts to write `state`, which must be on the host, while training goes on."""
-        self.wait()
+        self.wait()  # The lock may be lost during the wait, so it is checked afterwards.
         self._require_lock()
-        self._saving = self._thread.submit(self._run.checkpoints.save, step, state)
+        self._run.checkpoints.save(step, state)
 
     def wait(self) -> None:
         """Returns once no checkpoint is being written, or raises that write's failure."""
-        saving, self._saving = self._saving, None
-        if saving:
-            saving.result()
+        self._run.checkpoints.wait()

@@ -1,6 +1,8 @@
-"""Real processes, stopped and starved."""
+"""Real processes, stopped and starved, and the same faults at chosen moments of a checkpoint."""
 
+import errno
 import json
+import logging
 import os
 import random
 import resource
@@ -9,13 +11,21 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import chex
+import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 
 from gbgm_jax.cli import main
-from tests.helpers import ROOT, log_rows, saved_state, small_flags, start
+from gbgm_jax.train import train
+from gbgm_jax.train.checkpoints import Checkpoints
+from gbgm_jax.train.logs import Logs
+from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.train.writer import Writer
+from tests.helpers import ROOT, log_rows, saved_state, small_config, small_flags, snapshot, start
 
 KILLS = int(os.environ.get("GBGM_TEST_KILLS", 3))
 OPTIONS = {"train.steps": 40 * KILLS, "train.checkpoint_every": 3, "data.image_size": 8}
@@ -103,10 +113,106 @@ def test_a_failed_write_leaves_the_last_checkpoint_whole(folder, undisturbed, tm
     assert_same_run(tmp_path, undisturbed)
 
 
+def save_steps(folder, *steps):
+    checkpoints = Checkpoints(folder)
+    for step in steps:
+        checkpoints.save(step, {"step": np.int32(step)})
+        checkpoints.wait()
+    return checkpoints
+
+
+def names_in(folder):
+    return {path.name for path in folder.iterdir()}
+
+
+def disk_is_full(*arguments, **options):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(folder, tmp_path, monkeypatch):
+    finalize, write, went_on = ocp.PyTreeCheckpointHandler.finalize, Logs.write, threading.Event()
+    finished_by_then = []
+
+    def slow_finalize(self, directory):
+        assert went_on.wait(60)
+        finalize(self, directory)
+
+    def watched_write(self, step, values):
+        write(self, step, values)
+        if step == 7:  # The first checkpoint is of step 4.
+            finished_by_then.append(RunFolder(tmp_path / "slow").checkpoints.steps())
+            went_on.set()
+
+    train(small_config(folder), tmp_path / "quick")
+    monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "finalize", slow_finalize)
+    monkeypatch.setattr(Logs, "write", watched_write)
+    train(small_config(folder), tmp_path / "slow")
+    assert finished_by_then == [[]]
+    assert_same_run(tmp_path / "slow", tmp_path / "quick")
+
+
+def test_a_failed_background_write_stops_the_run_at_the_next_log(tmp_path, monkeypatch):
+    run = RunFolder(tmp_path)
+    save_steps(tmp_path / "checkpoints", 1, 2)
+    before = snapshot(tmp_path / "checkpoints")
+    monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "finalize", disk_is_full)
+    with Writer(run) as writer:
+        writer.open_logs(0)
+        writer.save(3, {"step": np.int32(3)})
+        with pytest.raises(OSError, match=r"step 3 \(the disk is full\)"):
+            for _ in range(1000):
+                writer.log(4, {})
+                time.sleep(0.01)
+    assert snapshot(tmp_path / "checkpoints") == before
+
+
+@pytest.mark.parametrize("failing", ["os.mkdir", "etils.epath.Path.write_text"])
+def test_a_disk_that_is_full_from_the_start_gives_one_error(tmp_path, monkeypatch, failing):
+    checkpoints = save_steps(tmp_path, 1, 2)
+    before = snapshot(tmp_path)
+    monkeypatch.setattr(failing, disk_is_full)
+    with pytest.raises(OSError, match=r"step 3 \(the disk is full\)"):
+        checkpoints.save(3, {"step": np.int32(3)})
+        checkpoints.wait()
+    checkpoints.wait()
+    assert snapshot(tmp_path) == before
+
+
+def test_a_half_deleted_checkpoint_never_counts(tmp_path):
+    save_steps(tmp_path, 9, 10)
+    shutil.copytree(tmp_path / "9", tmp_path / "8")
+    shutil.rmtree(tmp_path / "8/default")  # Orbax deletes a folder's files in no fixed order.
+    assert Checkpoints(tmp_path).steps() == [9, 10]
+    # Nor when there is room for it, because the newer ones are replaced.
+    assert save_steps(tmp_path, 9).steps() == [9]
+
+
+def test_a_checkpoint_with_damaged_metadata_is_passed_over_and_replaced(tmp_path):
+    checkpoints = save_steps(tmp_path, 1, 2)
+    for file in (tmp_path / "2").rglob("*METADATA"):
+        file.write_text("{")
+    assert checkpoints.restore()["step"] == 1
+    assert save_steps(tmp_path, 3).restore()["step"] == 3
+
+
+def test_only_a_save_removes_what_is_unfinished_and_it_spares_other_folders(tmp_path, caplog):
+    save_steps(tmp_path, 1, 2)
+    for name in ("3", "notes"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").touch()
+    before = snapshot(tmp_path)
+    assert Checkpoints(tmp_path).restore()["step"] == 2
+    assert Checkpoints(tmp_path / "missing").restore() is None
+    assert (snapshot(tmp_path), names_in(tmp_path)) == (before, {"1", "2", "3", "notes"})
+    save_steps(tmp_path, 4)
+    assert names_in(tmp_path) == {"2", "4", "notes"}
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
 def test_a_newer_run_folder_is_refused(finished_run, tmp_path, capsys):
     record = json.loads((finished_run / "run.json").read_text())
-    assert record["format_version"] == 1
-    (tmp_path / "run.json").write_text(json.dumps(record | {"format_version": 2}))
+    assert record["format_version"] == 2
+    (tmp_path / "run.json").write_text(json.dumps(record | {"format_version": 3}))
     assert main(["eval", f"--workdir={tmp_path}"]) == 1
     assert "upgrade gbgm_jax" in capsys.readouterr().err
 
