@@ -8,9 +8,12 @@ import enum
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 
 class Stream(enum.IntEnum):
+    """What a draw is for. The numbers are part of every result, so they must never change."""
+
     WEIGHTS = 0
     ORDER = 1
     HOST_CROPS = 2
@@ -23,8 +26,11 @@ class Stream(enum.IntEnum):
     SCORING_MASKS = 9
     FLIPS = 10
 
-    def key(self, seed: int | jax.Array, place: int | jax.Array = 0) -> jax.Array:
-        return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), int(self)), place)
+    def key(self, seed: ArrayLike, place: ArrayLike = 0) -> jax.Array:
+        """This stream's JAX key under `seed`, at a `place` such as a step or an example's index."""
+        stream_key = jax.random.fold_in(jax.random.key(seed), int(self))
+        return jax.random.fold_in(stream_key, place)
 
     def generator(self, seed: int, place: int = 0) -> np.random.Generator:
+        """This stream's NumPy generator under `seed`, at a `place`. Neither may be negative."""
         return np.random.default_rng([seed, int(self), place])
