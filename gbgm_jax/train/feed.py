@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import jax
@@ -12,11 +13,22 @@ from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.trees import Batch
 
-Order = Callable[[np.ndarray], np.ndarray]  # From places in a run to the examples' indices.
+# From a step to its examples' indices, and their places in the run.
+Choice = Callable[[int], tuple[np.ndarray, np.ndarray]]
+_REMEMBERED_STEPS = 256  # More than the loader reads ahead.
 
 
 class Feed:
-    """Gives this host's share of each global batch, split over its devices."""
+    """Gives this host's share of each global batch, split over its devices.
+
+    Args:
+        examples: The set to draw from.
+        devices: A batch's arrays are `[local devices, examples on each, ...]`.
+        batch_size: The size of the global batch, a multiple of `devices.total`.
+        workers: The number of threads that make examples; None means one for each core.
+        resident_bytes: A set of at most this size is made once and kept on the devices, unless its
+            examples are random or the run has several hosts.
+    """
 
     def __init__(
         self,
@@ -61,10 +73,11 @@ class Feed:
         vars(self).pop("_store", None)
 
     def shuffled(self, seed: int, steps: range) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Each training step's batch, with its examples' rows in the global batch."""
-        order = functools.partial(shuffled_indices, seed, self.count)
-        batches = zip(steps, self._batches(order, steps, seed), strict=True)
-        return ((batch | self._marks(seed, order, step), self._rows) for step, batch in batches)
+        """Yields each step's batch under `seed`, with its examples' rows in the global batch."""
+        # The loader and the marks both ask for each step's choice.
+        choose = functools.lru_cache(_REMEMBERED_STEPS)(functools.partial(self._chosen, seed))
+        for step, batch in zip(steps, self._batches(choose, steps, seed), strict=True):
+            yield batch | self._marks(seed, *choose(step)), self._rows
 
     def stacked(
         self, seed: int, spans: Sequence[range], depth: int
@@ -75,14 +88,15 @@ class Feed:
         """
 
         def padded_stack(*arrays: np.ndarray) -> np.ndarray:
-            return np.stack([*arrays, *[arrays[-1]] * (depth - len(arrays))], axis=1)
+            padding = [arrays[-1]] * (depth - len(arrays))
+            return np.stack([*arrays, *padding], axis=1)
 
-        order = functools.partial(shuffled_indices, seed, self.count)
         if self._resident:
             for span in spans:
-                indices = (self._devices.shard(self._chosen(order, step)[0]) for step in span)
-                marks = jax.tree.map(padded_stack, *(self._marks(seed, order, s) for s in span))
-                yield self._take(self._store, padded_stack(*indices)) | marks, self._rows
+                chosen = [self._chosen(seed, step) for step in span]
+                indices = padded_stack(*(self._devices.shard(indices) for indices, _ in chosen))
+                marks = jax.tree.map(padded_stack, *(self._marks(seed, *pair) for pair in chosen))
+                yield self._take(self._store, indices) | marks, self._rows
         elif spans:
             steps = range(spans[0].start, spans[-1].stop)
             batches = (batch for batch, _ in self.shuffled(seed, steps))
@@ -90,22 +104,25 @@ class Feed:
                 yield jax.tree.map(padded_stack, *itertools.islice(batches, len(span))), self._rows
 
     def in_order(self) -> Iterator[Batch]:
-        """Every example once; the last one is repeated to fill the last batch."""
-        steps = range(-(-self.count // self.batch_size))
-        return self._batches(lambda places: np.minimum(places, self.count - 1), steps, seed=0)
+        """Batches with every example once; the last example is repeated to fill the last batch."""
 
-    def _chosen(self, order: Order, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """The indices of a step's examples, and their places in the run."""
+        def choose(step: int) -> tuple[np.ndarray, np.ndarray]:
+            places = step * self.batch_size + self._share
+            return np.minimum(places, self.count - 1).astype(np.int32), places
+
+        return self._batches(choose, range(math.ceil(self.count / self.batch_size)), seed=0)
+
+    def _chosen(self, seed: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of a training step's examples, and their places in the run."""
         places = step * self.batch_size + self._share
-        return order(places).astype(np.int32), places
+        return shuffled_indices(seed, self.count, places).astype(np.int32), places
 
-    def _marks(self, seed: int, order: Order, step: int) -> Batch:
-        return self._devices.shard(self._examples.marks(seed, *self._chosen(order, step)))
+    def _marks(self, seed: int, indices: np.ndarray, places: np.ndarray) -> Batch:
+        return self._devices.shard(self._examples.marks(seed, indices, places))
 
-    def _batches(self, order: Order, steps: range, seed: int) -> Iterator[Batch]:
-        rows = functools.partial(self._chosen, order)
+    def _batches(self, choose: Choice, steps: range, seed: int) -> Iterator[Batch]:
         if self._resident:
             store = self._store
-            return (self._take(store, self._devices.shard(rows(step)[0])) for step in steps)
-        batches = load_batches(self._examples, rows, steps, seed, self._workers)
+            return (self._take(store, self._devices.shard(choose(step)[0])) for step in steps)
+        batches = load_batches(self._examples, choose, steps, seed, self._workers)
         return map(self._devices.shard, batches)
