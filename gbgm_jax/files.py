@@ -17,7 +17,7 @@ _URL = re.compile(r"(tfds:)?[A-Za-z][\w+.-]+://")
 
 
 def not_a_url(location: str) -> str:
-    """Returns `location`. Some libraries would open a cloud client for a URL, so none gets one."""
+    """Returns `location`, but refuses a URL, for which some libraries would open a cloud client."""
     require(
         not _URL.match(location),
         f"{location} is a URL; give a path on this machine, which may be in a mounted bucket",
@@ -26,11 +26,12 @@ def not_a_url(location: str) -> str:
 
 
 def local_path(location: str | Path) -> Path:
+    """Returns `location` as a path, and refuses a URL."""
     return Path(not_a_url(os.fspath(location)))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """The file holds either its old or its new content, whenever the process dies."""
+    """Writes `content` to `path`, which holds all the old or all the new if the process dies."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
@@ -44,11 +45,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
+    """Writes `value` to `path` atomically, as indented JSON in UTF-8."""
     write_atomically(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """The JSON object in `path`. Any other content is an `InputError`."""
     try:
         value = json.loads(path.read_bytes())
     except ValueError as error:
@@ -58,11 +61,15 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def require_known_format(where: str | Path, version: int, newest: int) -> None:
+    """Refuses the file or folder `where` if its format `version` is past `newest`."""
     require(version <= newest, f"{where} has format version {version}; upgrade gbgm_jax")
 
 
 def read_record(path: Path, newest: int) -> dict[str, Any]:
-    """The JSON file that marks a folder as ours, and gives its format version."""
+    """Reads `path`, the JSON file that marks a folder as ours and gives its format version.
+
+    It refuses another program's file, and a version past `newest`.
+    """
     record = read_json(path)
     require("format_version" in record, f"{path.parent} holds another program's {path.name}")
     require_known_format(path.parent, record["format_version"], newest)
@@ -70,12 +77,13 @@ def read_record(path: Path, newest: int) -> dict[str, Any]:
 
 
 def as_text(cell: object) -> str:
-    """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
+    """Returns `cell` as text, after an apostrophe if a spreadsheet would run it as a formula."""
     text = str(cell)
     return f"'{text}" if _FORMULA.match(text) else text
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Writes `header` and `rows` to `path` atomically, with each cell passed through `as_text`."""
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
     writer.writerow(map(as_text, header))
@@ -84,13 +92,14 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def read_csv(path: Path) -> list[list[str]]:
-    """The rows that `write_csv` was given."""
+    """The rows that `write_csv` wrote to `path`, as text and without the header."""
     with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
         _, *rows = csv.reader(file)
     return [[cell[1:] if _FORMULA.match(cell) else cell for cell in row] for row in rows]
 
 
 def refuse_existing(folder: Path, names: Iterable[str]) -> None:
+    """Raises an `InputError` if `folder` already holds anything with one of these `names`."""
     for name in names:
         require(
             not (folder / name).exists(),
@@ -99,7 +108,10 @@ def refuse_existing(folder: Path, names: Iterable[str]) -> None:
 
 
 def claim_folder(folder: Path, owner: str, names: Iterable[str]) -> None:
-    """Makes `folder` ready to take the files `names`, unless they exist and are not `owner`'s."""
+    """Makes `folder` ready for the command `owner` to write the files `names`.
+
+    It refuses to replace any of them, unless that command has claimed the folder before.
+    """
     marker = folder / f".gbgm-{owner}"
     if not marker.exists():
         refuse_existing(folder, names)

@@ -6,7 +6,6 @@ program for any device can be traced, lowered and compiled on a machine that doe
 
 import dataclasses
 from contextlib import AbstractContextManager
-from typing import Any
 
 import jax
 
@@ -29,7 +28,7 @@ class Target:
     generation: int = 0
 
     @classmethod
-    def of(cls, device: Any) -> "Target":
+    def of(cls, device: jax.Device) -> "Target":
         """The target of a JAX device."""
         if device.platform != "gpu":
             return cls(device.platform)
@@ -38,15 +37,17 @@ class Target:
 
     @property
     def is_cpu(self) -> bool:
+        """Whether the device is a CPU."""
         return self.platform == "cpu"
 
     @property
     def is_gpu(self) -> bool:
+        """Whether the device is a GPU, from NVIDIA or from AMD."""
         return self.platform in ("cuda", "rocm")
 
     @property
     def is_recent_cuda(self) -> bool:
-        """From Ampere on, cards multiply bfloat16 matrices and run cuDNN's fused attention."""
+        """Whether it is Ampere or later, and so has fast bfloat16 and cuDNN's fused attention."""
         return self.platform == "cuda" and self.generation >= _AMPERE
 
     def dtype(self, setting: str) -> str:
@@ -60,7 +61,7 @@ class Target:
         return _CHOSEN(self)
 
 
-def host_device() -> Any:
+def host_device() -> jax.Device:
     """The CPU, for work done while loading; or else the default device, if JAX has no CPU."""
     try:
         return jax.local_devices(backend="cpu")[0]

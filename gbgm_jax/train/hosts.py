@@ -8,24 +8,25 @@ _LOOPBACK = ("127.", "localhost:", "[::1]:")
 
 
 def join_hosts(coordinator: str, hosts: int | None, host_id: int | None) -> None:
-    """Must come before any other use of JAX. `auto` reads the rest from Slurm or a TPU pod."""
-    # That service would take SIGTERM, and end the process before a checkpoint is written.
+    """Connects this process to the other hosts. It must come before any other use of JAX.
+
+    Args:
+        coordinator: Host 0's `HOST:PORT`, or `auto` to read everything from Slurm or a TPU pod.
+        hosts: The number of hosts; None with `auto`.
+        host_id: This host's number, from 0 to `hosts - 1`; None with `auto`.
+    """
+    # The preemption service would take SIGTERM, and end the process before it has saved.
     jax.config.update("jax_enable_preemption_service", False)
     try:
         if coordinator == "auto":
-            require(
-                hosts is None and host_id is None,
-                "--coordinator=auto takes no --hosts or --host-id",
-            )
+            unnumbered = hosts is None and host_id is None
+            require(unnumbered, "--coordinator=auto takes no --hosts or --host-id")
             jax.distributed.initialize()
             return
-        require(
-            hosts is not None and host_id is not None and 0 <= host_id < hosts,
-            "--coordinator=HOST:PORT needs --hosts=N, and --host-id from 0 to N - 1",
-        )
-        require(
-            coordinator.rpartition(":")[2].isdecimal(), "--coordinator must be HOST:PORT or auto"
-        )
+        numbered = hosts is not None and host_id is not None and 0 <= host_id < hosts
+        require(numbered, "--coordinator=HOST:PORT needs --hosts=N, and --host-id from 0 to N - 1")
+        port = coordinator.rpartition(":")[2]
+        require(port.isdecimal(), "--coordinator must be HOST:PORT or auto")
         jax.distributed.initialize(
             coordinator,
             hosts,

@@ -8,7 +8,11 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Yields a list that collects the signals received. A second Ctrl-C acts at once."""
+    """Yields a list that collects the numbers of the signals received, in place of their effect.
+
+    A second Ctrl-C acts at once. Python gives signals only to the main thread, so on any other the
+    list stays empty.
+    """
     received: list[int] = []
 
     def note(number: int, _: object) -> None:

@@ -15,14 +15,17 @@ METRICS = "metrics.jsonl"
 
 
 def read_rows(folder: Path) -> list[dict[str, float]]:
-    """The log's rows, less any that a crash cut short."""
+    """The rows that the run in `folder` has logged, less any that a crash cut short."""
     path = folder / METRICS
     lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
     return [json.loads(line) for line in lines if line.endswith(b"}\n")]
 
 
 class Logs:
-    """One row per step. Rows from `first_step` on were lost with a crash, and are dropped."""
+    """The logs of the run in `folder`, open for writing.
+
+    Any rows from `first_step` on are dropped: a crash lost those steps, and they are taken again.
+    """
 
     def __init__(self, folder: Path, first_step: int) -> None:
         self._path = folder / METRICS
@@ -34,6 +37,7 @@ class Logs:
         self._event(first_step, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, step: int, values: Mapping[str, float]) -> None:
+        """Adds the row of `step`, with its `values` by name, to both logs."""
         with self._path.open("a") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
         for name, value in values.items():
@@ -41,6 +45,7 @@ class Logs:
         self._events.flush()
 
     def close(self) -> None:
+        """Closes the TensorBoard file. Nothing may be written afterwards."""
         self._events.close()
 
     def _event(self, step: int, **content: object) -> None:

@@ -1,7 +1,6 @@
 """Runs training steps on the devices: one in each call, or several where a step is very short."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import numpy as np
@@ -9,12 +8,17 @@ import numpy as np
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.feed import Feed
 from gbgm_jax.train.step import Step
+from gbgm_jax.trees import Tree
 
-Metrics = dict[str, Any]
+Metrics = dict[str, Tree]  # An array for each name: on the devices from a call, or on the host.
 
 
 class Stepper:
-    """`program(state, *arguments)` gives the new state and the metrics of up to `most` steps."""
+    """Runs `step` on `devices` with the batches of `feed`, up to `most` times in one call.
+
+    `program(state, *arguments)` makes a call, and returns the new state and the steps' metrics. It
+    uses up the state that it is given.
+    """
 
     def __init__(self, step: Step, feed: Feed, devices: Devices, most: int) -> None:
         self.most, self._feed, self._devices = most, feed, devices
@@ -22,8 +26,8 @@ class Stepper:
 
     def calls(
         self, seed: int, steps: range, pauses_after: Callable[[int], bool] = lambda done: False
-    ) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        """How many steps each call takes, and its arguments.
+    ) -> Iterator[tuple[int, tuple[Tree, ...]]]:
+        """Yields how many steps each call of `program` takes, and its arguments after the state.
 
         Args:
             seed: The run's seed.
@@ -37,7 +41,8 @@ class Stepper:
         spans = list(self._spans(steps, pauses_after))
         stacks = self._feed.stacked(seed, spans, self.most)
         for span, (batches, rows) in zip(spans, stacks, strict=True):
-            yield len(span), (batches, rows, np.full(len(self._devices.local), len(span), np.int32))
+            counts = np.full(len(self._devices.local), len(span), np.int32)
+            yield len(span), (batches, rows, counts)
 
     def by_step(self, metrics: Metrics, count: int) -> list[Metrics]:
         """The metrics of each of a call's `count` steps, on the host. It waits for the call."""

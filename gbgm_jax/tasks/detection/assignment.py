@@ -11,18 +11,22 @@ _FORBIDDEN = 1e3
 
 
 def cheapest_owners(costs: jax.Array, real: jax.Array) -> jax.Array:
-    """The box that each query is matched to, or -1.
+    """Matches each real box of one image to a query of its own. Use `vmap` for more images.
 
     Args:
-        costs: `[boxes, queries]`, for one image. Use `vmap` for more.
+        costs: `[boxes, queries]`, the cost of each pair. Useful ones are well below 1,000.
         real: `[boxes]`, False for padding.
+
+    Returns:
+        `[queries]`: the box that each query is matched to, or -1.
     """
-    costs = jnp.where(real[:, None] & jnp.isfinite(costs), costs, _FORBIDDEN)  # A NaN never ends.
+    # The solver's loop would never end on a NaN.
+    costs = jnp.where(real[:, None] & jnp.isfinite(costs), costs, _FORBIDDEN)
     can_call_back = Target.of(host_device()).is_cpu  # Not under `JAX_PLATFORMS=cuda`.
     if not (current_target().is_gpu and can_call_back):
         return _on_device(costs, real)
-    # A GPU asks the host before each turn of a loop whose length depends on the data. This asks
-    # once, for all that `vmap` has stacked, but JAX does not cache such a program on disk.
+    # A GPU asks the host before each turn of a loop whose length depends on the data. A callback
+    # asks once, for all that `vmap` has stacked, though JAX does not cache its program on disk.
     owners = jax.ShapeDtypeStruct(costs.shape[1:], jnp.int32)
     return jax.pure_callback(_on_host, owners, costs, real, vmap_method="broadcast_all")
 

@@ -26,8 +26,19 @@ def _box_losses(predicted: jax.Array, boxes: jax.Array) -> jax.Array:
 def match(
     logits: jax.Array, predicted: jax.Array, boxes: jax.Array, classes: jax.Array
 ) -> jax.Array:
-    """For one image: the box that each query is matched to at the least cost, or -1."""
+    """Matches one image's boxes to queries at the least cost.
+
+    Args:
+        logits: `[queries, classes]`.
+        predicted: `[queries, 4]`, each query's box.
+        boxes: `[boxes, 4]`, the true ones.
+        classes: `[boxes]`, their classes.
+
+    Returns:
+        `[queries]`: the box that each query is matched to, or -1.
+    """
     chances = jax.nn.sigmoid(logits.T[classes])
+    # The focal loss of calling the box's class present, less that of calling it absent.
     present = 0.25 * (1 - chances) ** 2 * -jnp.log(chances + 1e-8)
     absent = 0.75 * chances**2 * -jnp.log(1 - chances + 1e-8)
     costs = _CLASS_COST * (present - absent) + _box_losses(predicted, boxes[:, None])
@@ -37,7 +48,7 @@ def match(
 def _query_losses(
     logits: jax.Array, predicted: jax.Array, owners: jax.Array, boxes: jax.Array, classes: jax.Array
 ) -> jax.Array:
-    """For one image, by query: varifocal loss (Zhang et al., arXiv 2008.13367) and box losses."""
+    """Each query's varifocal loss (Zhang et al., arXiv 2008.13367) and box losses, in one image."""
     matched, wanted = owners >= 0, boxes[owners]
     chosen = jax.nn.one_hot(jnp.where(matched, classes[owners], -1), logits.shape[-1])
     overlaps = iou(from_centres(predicted), from_centres(wanted))
@@ -51,18 +62,29 @@ def _query_losses(
 def matched_loss(
     outputs: Mapping[str, jax.Array], boxes: jax.Array, classes: jax.Array
 ) -> jax.Array:
-    """Summed over images and stages, each of which is matched on its own."""
+    """Returns the loss, summed over images and stages, each of which is matched on its own.
+
+    Args:
+        outputs: RT-DETR's `stage_logits`, `[stages, N, queries, classes]`, and `stage_boxes`.
+        boxes: `[N, boxes, 4]`, the true ones.
+        classes: `[N, boxes]`, their classes.
+    """
 
     def one(logits: jax.Array, predicted: jax.Array, *truth: jax.Array) -> jax.Array:
         owners = match(*jax.lax.stop_gradient((logits, predicted)), *truth)
         return _query_losses(logits, predicted, owners, *truth)
 
-    every = jax.vmap(jax.vmap(one), (0, 0, None, None))
-    return every(outputs["stage_logits"], outputs["stage_boxes"], boxes, classes).sum()
+    by_stage_and_image = jax.vmap(jax.vmap(one), (0, 0, None, None))
+    return by_stage_and_image(outputs["stage_logits"], outputs["stage_boxes"], boxes, classes).sum()
 
 
 def draw_noise(key: jax.Array, slots: int, num_classes: int) -> dict[str, jax.Array]:
-    """For one image's hints. `classes` is -1 where a hint keeps its own."""
+    """Draws from `key` the noise for one image's hints, of which there are `slots`.
+
+    Returns:
+        `classes`, `[slots]`: a class below `num_classes`, or -1 where the hint keeps its own; and
+        `shifts`, `[slots, 4]`: from -1 to 1, for each side of its box.
+    """
     chance_key, class_key, shift_key = jax.random.split(key, 3)
     relabelled = jax.random.bernoulli(chance_key, _RELABELLED, (slots,))
     classes = jax.random.randint(class_key, (slots,), 0, num_classes)
@@ -77,16 +99,28 @@ class Denoising(NamedTuple):
 
     A group has a near and a far copy of every box, padded to the batch's fullest image. The near
     copy must find its box again, and the far one must report nothing.
+
+    Attributes:
+        sources: `[slots]`, the box that each slot copies.
+        far: `[slots]`, whether the copy is a far one.
+        groups: `[slots]`, the group that each slot is in.
+        group_count: The number of groups in use. The slots of later ones add no loss.
     """
 
-    sources: jax.Array  # For each slot: the box that it copies,
+    sources: jax.Array
     far: jax.Array
     groups: jax.Array
-    group_count: jax.Array  # Slots of later groups are unused.
+    group_count: jax.Array
 
     @classmethod
     def plan(cls, slots: int, wanted: int, fullest: jax.Array) -> "Denoising":
-        """As many groups as `wanted` near copies allow, and at least one."""
+        """Lays out as many groups as `wanted` near copies allow, and at least one.
+
+        Args:
+            slots: At least twice the larger of `wanted` and `fullest`.
+            wanted: The number of near copies to aim for.
+            fullest: The most boxes in any image of the batch. With 0, there are no groups.
+        """
         size = jnp.maximum(fullest, 1)
         copies, sources = jnp.divmod(jnp.arange(slots), size)
         count = jnp.where(fullest > 0, jnp.maximum(wanted // size, 1), 0)
@@ -95,7 +129,16 @@ class Denoising(NamedTuple):
     def hints(
         self, noise: Mapping[str, jax.Array], boxes: jax.Array, classes: jax.Array, none: int
     ) -> Hints:
+        """Returns the decoder's denoising queries: noisy copies of the true boxes.
+
+        Args:
+            noise: What `draw_noise` gives, stacked for the `N` images.
+            boxes: `[N, boxes, 4]`, the true ones.
+            classes: `[N, boxes]`, their classes.
+            none: The class to give a copy of a padding box.
+        """
         boxes, classes = boxes[:, self.sources], classes[:, self.sources]
+        # A near copy's sides move by up to half the box's size, and a far one's by half to all.
         shifts = noise["shifts"] + jnp.sign(noise["shifts"]) * self.far[:, None]
         corners = from_centres(boxes) + shifts * jnp.tile(boxes[..., 2:] / 2, 2)
         noisy = jnp.where(noise["classes"] >= 0, noise["classes"], classes)
@@ -105,6 +148,10 @@ class Denoising(NamedTuple):
     def loss(
         self, outputs: Mapping[str, jax.Array], boxes: jax.Array, classes: jax.Array
     ) -> jax.Array:
+        """Returns the hints' loss, summed over images and stages, and averaged over groups.
+
+        `outputs` has RT-DETR's `hint_logits` and `hint_boxes`; the rest is as for `hints`.
+        """
         owners = jnp.where((classes[:, self.sources] >= 0) & ~self.far, self.sources, -1)
         every = jax.vmap(jax.vmap(_query_losses), (0, 0, None, None, None))
         losses = every(outputs["hint_logits"], outputs["hint_boxes"], owners, boxes, classes)

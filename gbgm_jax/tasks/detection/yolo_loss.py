@@ -19,7 +19,17 @@ def assign(
     """Task-aligned assignment (Feng et al., arXiv 2108.07755).
 
     Each box takes the ten cells inside it that predict it best, and a cell that two boxes want goes
-    to the one that it overlaps more. Returns each cell's box and its target score, 0 for none.
+    to the one that it overlaps more.
+
+    Args:
+        logits: `[cells, classes]`.
+        predicted: `[cells, 4]`, the corners of each cell's box, in pixels.
+        points: `[cells, 2]`, the x and y of each cell's centre.
+        boxes: `[boxes, 4]`, the corners of the true ones.
+        classes: `[boxes]`, their classes.
+
+    Returns:
+        Each cell's box, and its target score from 0 to 1, which is 0 for a cell with no box.
     """
     inside = ((points > boxes[:, None, :2]) & (points < boxes[:, None, 2:])).all(-1)
     inside &= classes[:, None] >= 0
@@ -43,7 +53,15 @@ def yolo_loss(
     boxes: jax.Array,
     classes: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    """The summed loss, and the sum of the target scores, by which it is to be divided."""
+    """Returns the summed loss, and the sum of the target scores, by which it is to be divided.
+
+    Args:
+        outputs: The network's `logits`, `boxes` and `bins` for this image.
+        points: `[cells, 2]`, the x and y of each cell's centre, in pixels.
+        strides: `[cells, 1]`, each cell's side in pixels.
+        boxes: `[boxes, 4]`, the corners of the true ones.
+        classes: `[boxes]`, their classes.
+    """
     logits, predicted = outputs["logits"], outputs["boxes"]
     owners, scores = assign(*jax.lax.stop_gradient((logits, predicted)), points, boxes, classes)
     wanted = boxes[owners]
@@ -52,7 +70,8 @@ def yolo_loss(
     by_box = 1 - complete_iou(predicted, wanted)
     # Distribution focal loss: the two bins around each distance share its weight.
     reach = jnp.concatenate([points - wanted[:, :2], wanted[:, 2:] - points], -1) / strides
-    shares = 1 - jnp.abs(jnp.clip(reach, 0, BINS - 1.01)[..., None] - jnp.arange(BINS))
-    by_bin = optax.softmax_cross_entropy(outputs["bins"], jnp.maximum(shares, 0)).mean(-1)
+    reach = jnp.clip(reach, 0, BINS - 1.01)
+    shares = jnp.maximum(1 - jnp.abs(reach[..., None] - jnp.arange(BINS)), 0)
+    by_bin = optax.softmax_cross_entropy(outputs["bins"], shares).mean(-1)
     placed = (scores * (_BOX_WEIGHT * by_box + _BIN_WEIGHT * by_bin)).sum()
     return _CLASS_WEIGHT * by_class + placed, scores.sum()
