@@ -9,7 +9,7 @@ import numpy as np
 
 from gbgm_jax import masks
 from gbgm_jax.augment.colour import grey, histograms
-from gbgm_jax.data.loader import Examples
+from gbgm_jax.data import Examples
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.builders import ReuseFunction

@@ -6,10 +6,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from gbgm_jax.cli.options import evaluator, images_to_draw, model_labels, trained_model
-from gbgm_jax.data import Source
+from gbgm_jax.data import Examples, Source
 from gbgm_jax.data.datasets import readable
 from gbgm_jax.data.layouts.folders import image_paths
-from gbgm_jax.data.loader import Examples, unstack
+from gbgm_jax.data.loader import unstack
 from gbgm_jax.errors import require
 from gbgm_jax.options import Use
 from gbgm_jax.tasks import Prediction

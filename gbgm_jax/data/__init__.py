@@ -7,4 +7,14 @@ from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.resize import Resizer
 from gbgm_jax.data.sources import Dataset, FileSource, Source
 
-__all__ = ["DataOptions", "Dataset", "Examples", "FileSource", "Resizer", "Source", "Splits", "load_image", "open_dataset"]
+__all__ = [
+    "DataOptions",
+    "Dataset",
+    "Examples",
+    "FileSource",
+    "Resizer",
+    "Source",
+    "Splits",
+    "load_image",
+    "open_dataset",
+]

@@ -13,8 +13,7 @@ from tqdm import tqdm
 from gbgm_jax.config import Settings, resolve
 from gbgm_jax.config.reading import portable_values
 from gbgm_jax.config.settings import nested, refuse_idle
-from gbgm_jax.data import Dataset
-from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data import DataOptions, Dataset
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import local_path, refuse_existing, write_atomically, write_json
 from gbgm_jax.locks import BusyError, locked

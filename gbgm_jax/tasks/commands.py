@@ -10,10 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gbgm_jax.data import Source
-from gbgm_jax.data.datasets import Splits
-from gbgm_jax.data.loader import Examples
-from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data import DataOptions, Examples, Source, Splits
 from gbgm_jax.files import as_text, write_csv
 from gbgm_jax.options import Values
 from gbgm_jax.tasks.options import TaskOptions

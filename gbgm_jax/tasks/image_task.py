@@ -12,8 +12,7 @@ import numpy as np
 
 from gbgm_jax import models
 from gbgm_jax.augment.pipeline import Normalisation
-from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.loader import Examples
+from gbgm_jax.data import Dataset, Examples, Source
 from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import CONSTANTS
 from gbgm_jax.models.options import may_drop_paths

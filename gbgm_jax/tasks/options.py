@@ -3,7 +3,7 @@
 import dataclasses
 
 from gbgm_jax.augment.options import AugmentOptions, MaskOptions
-from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data import DataOptions
 from gbgm_jax.errors import require_fraction
 from gbgm_jax.models.options import ModelOptions
 from gbgm_jax.options import Options, Use, Values, below_one, one_of, option

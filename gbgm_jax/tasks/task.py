@@ -4,8 +4,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import jax
 
-from gbgm_jax.data import Dataset
-from gbgm_jax.data.loader import Examples
+from gbgm_jax.data import Dataset, Examples
 from gbgm_jax.trees import Batch, HostArrays, Tree, Variables
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from gbgm_jax.data.loader import Examples, in_parallel, stack, unstack
+from gbgm_jax.data import Examples
+from gbgm_jax.data.loader import in_parallel, stack, unstack
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices, from_all_hosts, is_lead_host
 from gbgm_jax.train.feed import Feed

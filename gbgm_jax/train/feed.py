@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 import jax
 import numpy as np
 
-from gbgm_jax.data.loader import Examples, in_parallel, load_batches, shuffled_indices
+from gbgm_jax.data import Examples
+from gbgm_jax.data.loader import in_parallel, load_batches, shuffled_indices
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.trees import Batch

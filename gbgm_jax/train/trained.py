@@ -76,7 +76,7 @@ def load_run(workdir: str | Path) -> Trained:
         say(f"{workdir} is not finished; using step {step}")
     else:
         require(result["step"] == step, f"the last checkpoint of {workdir} is missing or damaged")
-    variables = saved.get("average", saved["variables"])
+    variables = saved["average" if "average" in saved else "variables"]
     return Trained(
         settings, class_names, _inference_task(settings, class_names), variables, run, step
     )

@@ -25,7 +25,6 @@ def layer(x, train, width, rate):
 
 
 class ThreeStrides(models.Backbone):
-
     def stages(self):
         block = models.on_grid(layer, width=4, rate=self.drop_path)
         return [models.Stage(4, 2**level, {f"level{level}": block}) for level in (1, 2, 3)]

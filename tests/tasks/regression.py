@@ -10,7 +10,7 @@ import optax
 
 from gbgm_jax import models, tasks
 from gbgm_jax.config import base_config
-from gbgm_jax.data.sources import FileSource
+from gbgm_jax.data import FileSource
 from gbgm_jax.errors import require_positive
 from gbgm_jax.options import option
 

@@ -22,7 +22,6 @@ class CifarResNet(Backbone):
 
     depth: int
 
-
     @nn.nowrap
     def stages(self) -> list[Stage]:
         count = (self.depth - 2) // 6

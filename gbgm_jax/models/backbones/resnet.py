@@ -29,7 +29,6 @@ class ResNet(Backbone):
     project_first: bool = False
     output_stride: int = 32
 
-
     @nn.nowrap
     def stages(self) -> list[Stage]:
         total, dilation, most = (1 if self.low_resolution else 4), 1, self.output_stride

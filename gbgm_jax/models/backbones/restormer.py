@@ -23,7 +23,6 @@ class Restormer(Backbone):
     width: int = 48
     counts: tuple[int, ...] = (2, 3, 3, 4)
 
-
     @nn.nowrap
     def stages(self) -> list[Stage]:
         stages, rates = [], self.drop_rates(sum(self.counts))

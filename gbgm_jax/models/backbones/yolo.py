@@ -16,6 +16,7 @@ _HEAD_WIDTH = 32
 
 class Yolo12Backbone(Backbone):
     """Convolutional stages down to stride 8, and stages with attention at strides 16 and 32."""
+
     has_stochastic_depth = False
 
     @nn.nowrap

@@ -9,9 +9,7 @@ import numpy as np
 import optax
 
 from gbgm_jax import models
-from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.loader import Examples
-from gbgm_jax.data.sources import FileSource
+from gbgm_jax.data import Dataset, Examples, FileSource, Source
 from gbgm_jax.errors import InputError
 from gbgm_jax.options import Value
 from gbgm_jax.tasks.classification import report

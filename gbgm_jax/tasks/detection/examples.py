@@ -4,9 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from gbgm_jax.data import Source
+from gbgm_jax.data import Examples, Source
 from gbgm_jax.data.layouts.boxes import Kind, Objects, box_counts
-from gbgm_jax.data.loader import Examples
 from gbgm_jax.progress import say
 from gbgm_jax.tasks.detection.mosaic import TILES, Framing
 from gbgm_jax.tasks.detection.options import DetectionOptions

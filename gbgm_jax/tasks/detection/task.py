@@ -10,14 +10,12 @@ import numpy as np
 
 from gbgm_jax import models
 from gbgm_jax.augment.geometry import move_boxes
-from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.datasets import Splits, is_tfds, tfds_layouts
+from gbgm_jax.data import DataOptions, Dataset, Examples, FileSource, Source, Splits
+from gbgm_jax.data.datasets import is_tfds, tfds_layouts
 from gbgm_jax.data.layouts.box_folders import list_box_folders
 from gbgm_jax.data.layouts.boxes import Objects
-from gbgm_jax.data.loader import Examples
-from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.scenes import open_scenes
-from gbgm_jax.data.sources import SAMPLE_CLASSES, FileSource
+from gbgm_jax.data.sources import SAMPLE_CLASSES
 from gbgm_jax.models.heads.detectors import RTDetr
 from gbgm_jax.models.heads.detectors.boxes import area, suppress, to_centres
 from gbgm_jax.models.layers.basic import most_over_devices

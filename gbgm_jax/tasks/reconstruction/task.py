@@ -13,11 +13,8 @@ import numpy as np
 from einops import rearrange
 
 from gbgm_jax import masks, models
-from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.datasets import Splits
-from gbgm_jax.data.loader import Examples, stack
-from gbgm_jax.data.options import DataOptions
-from gbgm_jax.data.sources import FileSource
+from gbgm_jax.data import DataOptions, Dataset, Examples, FileSource, Source, Splits
+from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import require
 from gbgm_jax.masks.patches import visible_count
 from gbgm_jax.options import Value, Values

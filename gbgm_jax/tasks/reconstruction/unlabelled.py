@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from gbgm_jax.data.datasets import Splits, is_tfds
+from gbgm_jax.data import DataOptions, FileSource, Splits
+from gbgm_jax.data.datasets import is_tfds
 from gbgm_jax.data.layouts.folders import entries, find_images, split_folders
 from gbgm_jax.data.layouts.selection import selects
-from gbgm_jax.data.options import DataOptions
-from gbgm_jax.data.sources import FileSource
 from gbgm_jax.errors import require
 
 

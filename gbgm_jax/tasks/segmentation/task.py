@@ -13,14 +13,11 @@ import numpy as np
 import optax
 
 from gbgm_jax import models
-from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.datasets import Splits, is_tfds, tfds_layouts
+from gbgm_jax.data import DataOptions, Dataset, Examples, FileSource, Source, Splits
+from gbgm_jax.data.datasets import is_tfds, tfds_layouts
 from gbgm_jax.data.decode.label_maps import IGNORED
 from gbgm_jax.data.layouts.mask_folders import list_mask_folders
-from gbgm_jax.data.loader import Examples
-from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.scenes import SCENE_CLASSES, open_scenes
-from gbgm_jax.data.sources import FileSource
 from gbgm_jax.errors import require
 from gbgm_jax.models.heads.segmenter import upsample
 from gbgm_jax.options import Value

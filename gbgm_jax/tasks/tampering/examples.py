@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.augment.pipeline import Augmentation
-from gbgm_jax.data import Source
+from gbgm_jax.data import Examples, Source
 from gbgm_jax.data.decode import jpeg
 from gbgm_jax.data.layouts.pages import Marks, guess_text
-from gbgm_jax.data.loader import Examples, in_parallel
+from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.models.heads.adcd import MOST_STEP
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.streams import Stream

@@ -10,11 +10,9 @@ import numpy as np
 from einops import reduce
 
 from gbgm_jax import models
-from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.datasets import Splits, is_tfds
+from gbgm_jax.data import DataOptions, Dataset, Examples, Source, Splits
+from gbgm_jax.data.datasets import is_tfds
 from gbgm_jax.data.layouts.pages import PAGE_CLASSES, Marks, PageSource, list_pages
-from gbgm_jax.data.loader import Examples
-from gbgm_jax.data.options import DataOptions
 from gbgm_jax.errors import require
 from gbgm_jax.masks.blocks import LARGE_SIDE
 from gbgm_jax.models.heads.adcd import MOST_MAGNITUDE, ADCDNet, Evidence
