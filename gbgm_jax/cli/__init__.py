@@ -14,6 +14,7 @@ from gbgm_jax.errors import InputError, Interrupted
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command in `argv`, by default this process's, and returns its exit code."""
     code = _run(sys.argv[1:] if argv is None else argv)
     jax = sys.modules.get("jax")
     if code == 1 and jax and jax.distributed.is_initialized():

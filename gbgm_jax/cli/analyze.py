@@ -22,6 +22,7 @@ _NOTE = (
 
 
 def run(arguments: Namespace) -> None:
+    """Prints the entropy and similarity of reuse images, and writes them to any `--out`."""
     paths = image_paths(arguments.paths)
     if not (arguments.weights or arguments.workdir or arguments.config):
         arguments.weights = _DEFAULT_NETWORK

@@ -11,6 +11,7 @@ from gbgm_jax.errors import require
 
 
 def run(arguments: Namespace) -> None:
+    """Prints what a data set holds, and fails if training would stop at one of its images."""
     if arguments.source:
         arguments.overrides["data.source"] = arguments.source
     require(

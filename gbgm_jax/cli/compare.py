@@ -17,6 +17,7 @@ from gbgm_jax.study.reports import markdown_table
 
 
 def run(arguments: Namespace) -> None:
+    """Runs a study, or a shard of it, and prints its table."""
     if arguments.workdir and not arguments.config:
         config = override(saved_config(arguments.workdir), arguments.overrides)
     else:

@@ -15,6 +15,7 @@ _SCORES = "metrics.json"
 
 
 def run(arguments: Namespace) -> None:
+    """Scores a trained model, and writes the task's tables."""
     trained = trained_model(arguments, Use.EVAL)
     task, data = trained.task, trained.settings.data
     elsewhere = "data.source" in arguments.overrides

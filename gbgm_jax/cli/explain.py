@@ -9,6 +9,7 @@ from gbgm_jax.pictures.figures import check_destination, save_figure
 
 
 def run(arguments: Namespace) -> None:
+    """Draws Grad-CAM and feature maps for one classifier or two."""
     paths = images_to_draw(arguments)
     first = trained_model(arguments)
     folder = arguments.out or first.folder

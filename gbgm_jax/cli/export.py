@@ -15,6 +15,7 @@ from gbgm_jax.tasks.builders import backbone_options
 
 
 def run(arguments: Namespace) -> None:
+    """Writes a trained model as safetensors, with its card."""
     trained = trained_model(arguments)
     require(trained.run or arguments.out, "pass --out, the folder to write")
     settings, values = trained.settings, dict(trained.settings.values)

@@ -17,6 +17,7 @@ from gbgm_jax.trees import HostArrays
 
 
 def run(arguments: Namespace) -> None:
+    """Hands a trained model and the named images to its task."""
     paths = image_paths(arguments.paths)
     trained = trained_model(arguments, Use.PREDICT)
     task, name, data = trained.task, trained.settings.task, trained.settings.data

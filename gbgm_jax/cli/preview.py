@@ -11,6 +11,7 @@ from gbgm_jax.pictures.figures import check_destination, save_figure
 
 
 def run(arguments: Namespace) -> None:
+    """Draws the masks, on the named images or on the first training batch."""
     out = arguments.out or (arguments.workdir or Path()) / "preview.png"
     check_destination(out)
     has_data = arguments.config or arguments.workdir or "data.source" in arguments.overrides

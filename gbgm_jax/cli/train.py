@@ -11,6 +11,7 @@ from gbgm_jax.train.hosts import join_hosts
 
 
 def run(arguments: Namespace) -> None:
+    """Trains or resumes a run, on this host or on several."""
     config = required_config(arguments)
     if arguments.coordinator:
         join_hosts(arguments.coordinator, arguments.hosts, arguments.host_id)

@@ -7,9 +7,7 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.decode.images import decode
-from gbgm_jax.errors import require, require_choice, require_positive, require_range
 
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
 _ASPECTS = (3 / 4, 4 / 3)
 _CROP_ATTEMPTS = 10
 
@@ -34,14 +32,6 @@ class Resizer:
     crop_fraction: float = 1.0
     interpolation: str = "bilinear"
     scale: tuple[float, float] | None = None
-
-    def __post_init__(self) -> None:
-        require_positive("data.image_size", self.size)
-        require_choice("data.resize", self.mode, ("crop", "squash"))
-        require_choice("data.interpolation", self.interpolation, INTERPOLATIONS)
-        require(0 < self.crop_fraction <= 1, "data.crop_fraction must be above 0 and at most 1")
-        if self.scale is not None:
-            require_range("augment.scale", self.scale, most=1)
 
     @property
     def source_side(self) -> int:

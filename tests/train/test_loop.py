@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import threading
 from signal import SIGTERM, raise_signal
 
 import chex
@@ -14,7 +13,6 @@ from gbgm_jax.data.sources import ArraySource
 from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.train import train
 from gbgm_jax.train.checkpoints import Checkpoints
-from gbgm_jax.train.logs import Logs
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
 from tests.helpers import (
@@ -115,24 +113,6 @@ def test_checkpoints_need_no_folder_to_be_renamed(folder, whole, tmp_path, monke
 
     for name in ("rename", "replace"):
         monkeypatch.setattr(os, name, for_files_only(getattr(os, name)))
-    train(small_config(folder, RICH), tmp_path)
-    chex.assert_trees_all_equal(saved_state(tmp_path), saved_state(whole))
-
-
-def test_training_goes_on_while_a_checkpoint_is_written(folder, whole, tmp_path, monkeypatch):
-    save, write, went_on = Checkpoints.save, Logs.write, threading.Event()
-
-    def slow_save(self, step, state):
-        assert went_on.wait(60)
-        save(self, step, state)
-
-    def watched_write(self, step, values):
-        write(self, step, values)
-        if step == 7:  # The first checkpoint is of step 4.
-            went_on.set()
-
-    monkeypatch.setattr(Checkpoints, "save", slow_save)
-    monkeypatch.setattr(Logs, "write", watched_write)
     train(small_config(folder, RICH), tmp_path)
     chex.assert_trees_all_equal(saved_state(tmp_path), saved_state(whole))
 

@@ -24,6 +24,8 @@ _TRUNKS: dict[tuple[int, ...], tuple[tuple[int, ...], ...]] = {
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Lpips:
+    """Called on two batches of images from 0 to 1, it gives the distance of each pair."""
+
     groups: tuple[tuple[int, ...], ...]
     trunk: Mapping[str, np.ndarray]  # `0.weight`, `0.bias` and so on, in PyTorch's layout.
     linear: list[np.ndarray]
