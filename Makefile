@@ -1,12 +1,13 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 PARITY_VENV ?= .venv-parity
-WHEEL_PYTHON ?= python3.12
-WHEEL_VENV ?= .venv-wheel
+OLDEST_PYTHON ?= python3.12
+OLDEST_VENV ?= .venv-oldest
+NEWEST_PYTHON ?= python3.15
+NEWEST_VENV ?= .venv-newest
 CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
-QUICK_TESTS := $(addprefix tests/,augment data masks models/test_cpu_forms.py \
-	tasks/test_detection_losses.py tasks/test_segmentation.py train/test_step.py test_stored_formats.py)
+INSTALL_WHEEL := pip install --quiet --no-deps --force-reinstall --no-index --find-links dist gbgm-jax
 
 .PHONY: demo test wheel parity benchmark gpu-check lint requirements
 
@@ -17,14 +18,13 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest -q -n 2
 
-# The wheel under the other supported Python, and so a newer JAX: its command, the notebooks, and
-# the tests that are quick.
-wheel: $(WHEEL_VENV)/.installed
-	$(WHEEL_VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
-	$(WHEEL_VENV)/bin/python -m pip install --quiet --no-deps --force-reinstall --no-index \
-		--find-links dist gbgm-jax
-	$(WHEEL_VENV)/bin/python -m pytest -q -n 2 installed
-	$(WHEEL_VENV)/bin/python -m pytest -q -n 2 $(QUICK_TESTS)
+# The wheel with every extra under the oldest supported Python, and with none under the newest.
+wheel: $(OLDEST_VENV)/.installed $(NEWEST_VENV)/.installed
+	$(OLDEST_VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	$(OLDEST_VENV)/bin/python -m $(INSTALL_WHEEL)
+	$(OLDEST_VENV)/bin/python -m pytest -q -n 2 installed
+	$(NEWEST_VENV)/bin/python -m $(INSTALL_WHEEL)
+	$(NEWEST_VENV)/bin/python -m pytest -q installed/test_command.py
 
 # PyTorch gets an environment of its own, so that nothing else can come to depend on it.
 parity: $(PARITY_VENV)/.installed
@@ -48,9 +48,14 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps -e .
 	touch $@
 
-$(WHEEL_VENV)/.installed: requirements.txt
-	$(WHEEL_PYTHON) -m venv $(WHEEL_VENV)
-	$(WHEEL_VENV)/bin/python -m pip install --quiet -r requirements.txt
+$(OLDEST_VENV)/.installed: requirements.txt
+	$(OLDEST_PYTHON) -m venv $(OLDEST_VENV)
+	$(OLDEST_VENV)/bin/python -m pip install --quiet -r requirements.txt
+	touch $@
+
+$(NEWEST_VENV)/.installed: requirements.txt pyproject.toml
+	$(NEWEST_PYTHON) -m venv $(NEWEST_VENV)
+	$(NEWEST_VENV)/bin/python -m pip install --quiet --constraint requirements.txt . pytest
 	touch $@
 
 $(PARITY_VENV)/.installed: requirements.txt parity/requirements.txt benchmarks/requirements.txt
@@ -63,8 +68,8 @@ $(CUDA_VENV)/.installed: requirements.txt
 	$(CUDA_VENV)/bin/python -m pip install --quiet -r requirements.txt "jax[cuda13]"
 	touch $@
 
-# Needs uv. The pins hold for every supported Python and platform.
+# Needs uv. The pins are the latest releases, and hold for every supported Python and platform.
 requirements:
 	uv pip compile pyproject.toml --extra all --extra dev --extra notebooks \
-		--universal --python-version 3.11 --no-annotate \
+		--universal --python-version 3.12 --upgrade --no-annotate \
 		--custom-compile-command "make requirements" --quiet -o requirements.txt

@@ -10,7 +10,7 @@ import inspect
 import types
 import typing
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from gbgm_jax.errors import require, require_choice
 
@@ -18,7 +18,6 @@ Value = Any  # What a ConfigDict holds under a key. `Key.kind` says which type t
 Values = Mapping[str, Value]  # By dotted key.
 Check = Callable[[str, Value], None]  # Takes a key and its value, and raises an `InputError`.
 Conditions = Mapping[str, Callable[[Value], bool]]  # A test for each of some other keys.
-Default = TypeVar("Default")
 
 
 class Use(enum.Flag):
@@ -65,7 +64,7 @@ def _unmet(conditions: Conditions, values: Values) -> str | None:
     return None
 
 
-def option(
+def option[Default](
     default: Default,
     check: Check | None = None,
     *,

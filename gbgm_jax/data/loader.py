@@ -7,14 +7,11 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
 from gbgm_jax.streams import Stream
 from gbgm_jax.trees import HostArrays
-
-Result = TypeVar("Result")
 
 # The cores that this process may use. A cluster's scheduler may grant fewer than the machine has.
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -84,7 +81,7 @@ def shuffled_indices(seed: int, count: int, places: np.ndarray) -> np.ndarray:
     return indices
 
 
-def in_parallel(
+def in_parallel[Result](
     function: Callable[[int], Result], items: Sequence[int], workers: int | None, ahead: int = 64
 ) -> Iterator[Result]:
     """Yields `function(item)` for each item, in order. An error is raised in its item's turn.

@@ -4,16 +4,14 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 
 from gbgm_jax.errors import require
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def per_image(function: Function) -> Function:
+def per_image[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles `function(key, image, *, options)` into one that takes `[..., H, W, C]` images.
 
     Each image gets a key of its own, and every result gets the images' leading axes. Options are
