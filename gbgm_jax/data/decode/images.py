@@ -6,6 +6,7 @@ import io
 import os
 import re
 import struct
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
@@ -26,6 +27,7 @@ EXTENSIONS = (
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "TGA")
 _HEIF_SIGNATURE = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)", re.DOTALL)
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels"
+_LIFTING = threading.Lock()
 _DECODING_ERRORS = (
     *(OSError, EOFError, ValueError, LookupError, TypeError),
     *(SyntaxError, RuntimeError, struct.error),
@@ -51,9 +53,9 @@ def load_image(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def lift_pillows_limit() -> None:
-    """Lets TIFF, WebP and GIF files reach `MAX_PIXELS`, as the other formats always can.
+    """Lets TIFF files reach `MAX_PIXELS`, as the other formats always can.
 
-    Their readers apply Pillow's own, lower limit. This raises it and silences its warning for
+    Their reader applies Pillow's own, lower limit. This raises it and silences its warning for
     the whole process, so it is for programs to call, and not for libraries.
     """
     if Image.MAX_IMAGE_PIXELS is not None:
@@ -102,14 +104,27 @@ def identify(stream: BinaryIO, name: str) -> Image.Image:
     """
     stream.seek(0)
     for reader in _readers(stream.read(16), name):
-        stream.seek(0)
         try:
-            image = reader(stream, "")
+            image = _read_header(reader, stream)
         except SyntaxError:  # Pillow's way to say that the file is in another format.
             continue
         require(image.width * image.height <= MAX_PIXELS, _TOO_LARGE)
         return image
     raise InputError("not an image in a supported format")
+
+
+def _read_header(reader: Callable[[BinaryIO, str], Image.Image], stream: BinaryIO) -> Image.Image:
+    """Pillow's JPEG reader applies Pillow's limit itself, so that is lifted while it reads."""
+    stream.seek(0)
+    with contextlib.suppress(Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return reader(stream, "")
+    stream.seek(0)
+    with _LIFTING:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            return reader(stream, "")
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _readers(start: bytes, name: str) -> Iterator[Callable[[BinaryIO, str], Image.Image]]:
@@ -149,13 +164,8 @@ def _reading(file: Readable, name: str) -> Iterator[BinaryIO]:
 def _scale_transparent_colour(image: Image.Image) -> None:
     """Pillow brings a PNG's pixels to 8 bits, but not the colour that is marked transparent."""
     colour, tiles = image.info.get("transparency"), getattr(image, "tile", None)
-    if image.format != "PNG" or colour is None or not tiles:
-        return
-    layout = tiles[0].args
-    if layout == "RGB;16B":
+    if image.format == "PNG" and colour is not None and tiles and tiles[0].args == "RGB;16B":
         image.info["transparency"] = tuple(value >> 8 for value in colour)
-    elif layout in ("L;2", "L;4"):
-        image.info["transparency"] = colour * (85 if layout == "L;2" else 17)
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:

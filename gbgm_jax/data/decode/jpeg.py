@@ -16,6 +16,7 @@ from gbgm_jax.extras import import_extra
 # jpeglib keeps a file's metadata segments in C globals. It overruns them if two threads read at
 # once, if there are too many, or if one is empty.
 _READING, _MOST_SEGMENTS = threading.Lock(), 50
+_START_OF_SCAN, _FIRST_METADATA = 0xDA, 0xE0  # Markers.
 
 
 class Compressed(NamedTuple):
@@ -64,10 +65,24 @@ def as_stored(image: Image.Image, content: bytes, most_step: int) -> Compressed:
         channel, _, _, table = stored.layer[0]
         luminance = stored.mode in ("L", "RGB") and channel != ord("R")
         upright = orientation(io.BytesIO(content), "a page") == 1
-        readable = len(stored.applist) < _MOST_SEGMENTS and all(data for _, data in stored.applist)
+        readable = _safe_for_jpeglib(content)
         if luminance and upright and readable and max(stored.quantization[table]) <= most_step:
             return Compressed(np.asarray(image.convert("L")), *_read(content))
     return compress(image, [100])
+
+
+def _safe_for_jpeglib(content: bytes) -> bool:
+    """Whether a JPEG's header has few metadata segments, and no empty one. Pillow hides those."""
+    place, count = 2, 0
+    while place + 4 <= len(content) and content[place] == 0xFF:
+        marker, length = content[place + 1], int.from_bytes(content[place + 2 : place + 4])
+        if marker == _START_OF_SCAN:
+            return count < _MOST_SEGMENTS
+        if length <= 2:
+            break
+        count += marker >= _FIRST_METADATA
+        place += 2 + length
+    return False
 
 
 def _read(content: bytes) -> tuple[np.ndarray, np.ndarray]:
