@@ -207,19 +207,18 @@ def test_200_megapixels_are_read_without_a_warning(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_pillows_limit_does_not_apply_to_photos(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    for ending in ("jpg", "png", "avif"):
+    for ending in ("jpg", "png", "avif", "tif", "webp", "gif"):
         assert reloaded(tmp_path / f"a.{ending}", PICTURE).shape == PICTURE.shape
     assert load_image(ROOT / "tests/data/turned.heic").shape == PICTURE.shape
+    assert Image.MAX_IMAGE_PIXELS == 100
 
 
-def test_where_pillows_limit_applies_it_is_named_and_can_be_lifted(tmp_path, monkeypatch):
+def test_pillows_limit_can_be_lifted_for_the_process(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    with pytest.raises(InputError, match=r"limit of 200 pixels.*PIL\.Image\.MAX_IMAGE_PIXELS"):
-        reloaded(tmp_path / "a.tif", PICTURE)
     with warnings.catch_warnings():
         lift_pillows_limit()
     assert Image.MAX_IMAGE_PIXELS == MAX_PIXELS
-    np.testing.assert_array_equal(load_image(tmp_path / "a.tif"), PICTURE)
+    np.testing.assert_array_equal(reloaded(tmp_path / "a.tif", PICTURE), PICTURE)
 
 
 def test_a_large_jpeg_decoded_small_looks_the_same(tmp_path):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import math
 import os
 import re
 import struct
@@ -53,10 +54,9 @@ def load_image(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def lift_pillows_limit() -> None:
-    """Lets TIFF files reach `MAX_PIXELS`, as the other formats always can.
+    """Raises Pillow's own limit to `MAX_PIXELS`, and silences its warning about large images.
 
-    Their reader applies Pillow's own, lower limit. This raises it and silences its warning for
-    the whole process, so it is for programs to call, and not for libraries.
+    That holds for the whole process, so it is for programs to call, and not for libraries.
     """
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -92,6 +92,10 @@ def opened(
         image = deep or identify(stream, name)
         if at_least:
             image.draft(None, (at_least, at_least))
+        # AVIF's decoder stops at half of Pillow's limit, which a 48-megapixel photo is past.
+        if image.format == "AVIF" and 2 * math.prod(image.size) > (Image.MAX_IMAGE_PIXELS or 0):
+            with _without_pillows_limit():
+                image.load()
         _scale_transparent_colour(image)
         ImageOps.exif_transpose(image, in_place=True)
         yield image
@@ -114,15 +118,21 @@ def identify(stream: BinaryIO, name: str) -> Image.Image:
 
 
 def _read_header(reader: Callable[[BinaryIO, str], Image.Image], stream: BinaryIO) -> Image.Image:
-    """Pillow's JPEG reader applies Pillow's limit itself, so that is lifted while it reads."""
+    """Some readers apply Pillow's limit themselves, and then get a second try without it."""
     stream.seek(0)
     with contextlib.suppress(Image.DecompressionBombError, Image.DecompressionBombWarning):
         return reader(stream, "")
     stream.seek(0)
+    with _without_pillows_limit():
+        return reader(stream, "")
+
+
+@contextlib.contextmanager
+def _without_pillows_limit() -> Iterator[None]:
     with _LIFTING:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS
         try:
-            return reader(stream, "")
+            yield
         finally:
             Image.MAX_IMAGE_PIXELS = limit
 
@@ -148,14 +158,7 @@ def _reading(file: Readable, name: str) -> Iterator[BinaryIO]:
     except MissingExtraError:
         raise
     except Image.DecompressionBombError as error:
-        reason = _TOO_LARGE
-        pillows_limit = 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)  # Up to there, it only warns.
-        if pillows_limit < MAX_PIXELS:
-            reason = (
-                f"it has more than Pillow's limit of {pillows_limit:,} pixels for this format; "
-                "raise PIL.Image.MAX_IMAGE_PIXELS"
-            )
-        raise InputError(f"cannot read {name}: {reason}") from error
+        raise InputError(f"cannot read {name}: {_TOO_LARGE}") from error
     except _DECODING_ERRORS as error:
         reason = getattr(error, "strerror", None) or str(error)
         raise InputError(f"cannot read {name}: {reason}") from error
