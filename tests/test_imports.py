@@ -56,11 +56,14 @@ def test_only_the_registry_imports_from_a_tasks_folder():
 
 
 def test_no_task_is_named_outside_its_folder():
-    """The weights' cards and `NETWORKS` hold the names as data, but compare none."""
+    """The weights' cards and `NETWORKS` hold the names as data, but compare none. Some extras
+    are called after the task that needs them."""
     names = re.compile(rf"({'|'.join(TASKS)})(\.\w+)?")
 
     def named_in(node):
-        texts = (n.value for n in ast.walk(node) if isinstance(n, ast.Constant))
+        calls = (n for n in ast.walk(node) if isinstance(n, ast.Call))
+        extras = [call.args[1] for call in calls if ast.unparse(call.func) == "import_extra"]
+        texts = (n.value for n in ast.walk(node) if isinstance(n, ast.Constant) and n not in extras)
         return [text for text in texts if isinstance(text, str) and names.fullmatch(text)]
 
     found = {}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from gbgm_jax.errors import require, require_choice, require_positive
 from gbgm_jax.masks.blocks import Grid
@@ -34,7 +35,7 @@ def score_grids(
         """Whether every block's total is sure to be a whole number under `limit`."""
         return image.dtype == jnp.uint8 and int(grid.areas.max()) * image.shape[-1] * 255 < limit
 
-    def accumulator(grid: Grid) -> type:
+    def accumulator(grid: Grid) -> DTypeLike:
         return jnp.int32 if whole_below(grid, 2**31) else jnp.float32
 
     if valid is not None:

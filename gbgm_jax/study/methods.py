@@ -99,11 +99,14 @@ def _names(settings: Settings) -> list[str]:
 
 
 def refuse_twins(methods: Mapping[str, Settings], begun: Collection[str] = ()) -> None:
-    """Refuses two `methods` that would train the same model, unless both have `begun` to."""
+    """Refuses two `methods` whose settings are the same, unless both have `begun` to."""
+    effective = {}
+    for name, method in methods.items():
+        idle = idle_keys(method.values)
+        effective[name] = {key: value for key, value in method.values.items() if key not in idle}
     for first, second in itertools.combinations(methods, 2):
         require(
-            methods[first].deciding() != methods[second].deciding()
-            or {first, second} <= set(begun),
+            effective[first] != effective[second] or {first, second} <= set(begun),
             f"the methods {first} and {second} have the same settings under this config",
         )
 

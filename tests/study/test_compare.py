@@ -58,7 +58,8 @@ def test_a_bad_study_is_refused_before_any_run(folder, tmp_path, options, cause)
 
 
 def test_a_study_compiles_once_per_method_and_takes_more_seeds(folder, tmp_path, caplog):
-    custom = {"study.custom": {"twin": {}}, "study.methods": "none,twin,gbgm_jax.masks:cutout"}
+    never_masks = {"twin": {"mask.name": "cutout", "mask.prob": 0.0}}
+    custom = {"study.custom": never_masks, "study.methods": "none,twin,gbgm_jax.masks:cutout"}
     with jax.log_compiles():
         summary = compare(small_config(folder, STUDY | custom), tmp_path)
     compiled = [line for line in caplog.messages if line.startswith("Compiling")]

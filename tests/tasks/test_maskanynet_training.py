@@ -39,7 +39,8 @@ def test_the_ablations_build_only_their_parts(folder, options, scopes):
 
 @pytest.mark.parametrize("fusion", ["features", "decision"])
 def test_a_wrapped_run_resumes_exports_and_predicts(folder, tmp_path, capsys, fusion):
-    options = {"model.maskanynet.fusion": fusion, "model.maskanynet.ffa_depth": 1}
+    options = {"model.maskanynet.fusion": fusion}
+    options |= {"model.maskanynet.ffa_depth": 1} if fusion == "features" else {}
     config = small_config(folder, WRAPPED | options)
     train(config, tmp_path / "whole")
     crash_before_saving(8, config, tmp_path / "run")

@@ -81,7 +81,7 @@ def from_tensors(
     for path, (name, shape) in wanted.items():
         array = tensors[name].astype(np.float32, copy=False)
         if array.ndim == len(shape):
-            array = array.transpose(np.argsort(_torch_axes(path, array.ndim)))
+            array = array.transpose(np.argsort(_torch_axes(path, array.ndim)).tolist())
             if array.shape != shape:
                 array = model.backbone.plain().fit(name, array, shape)
         require(array.shape == shape, f"{misfit}: {name} has the shape {tensors[name].shape}")

@@ -39,7 +39,8 @@ class Framing:
             region = np.clip((window - origin) / zoom, 0, image.size * 2).tolist()
             shown = (window[2:] - window[:2]).tolist()
             resample = Image.Resampling[self.interpolation.upper()]
-            canvas.paste(image.resize(shown, resample, tuple(region)), tuple(window[:2].tolist()))
+            left, top = window[:2].tolist()
+            canvas.paste(image.resize(shown, resample, tuple(region)), (left, top))
             whole = objects.boxes * zoom + origin
             cut = np.clip(whole, np.tile(window[:2], 2), np.tile(window[2:], 2))
             before, after = (np.prod(b[:, 2:] - b[:, :2], -1) for b in (whole, cut))

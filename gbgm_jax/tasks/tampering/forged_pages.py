@@ -64,7 +64,7 @@ def _page(split: int, index: int) -> PageFiles:
         rng.integers(*_FIRST_QUALITY),
     )
     original = _typed(rng, _paper(rng, tone), size)
-    page, off_grid = _saved(original, quality), tuple(rng.integers(1, 8, 2))
+    page, off_grid = _saved(original, quality), tuple(rng.integers(1, 8, 2).tolist())
     if edit == "copy_move":
         patch = np.roll(page, np.add(off_grid, _LINE * rng.integers(1, 7, 2)), (0, 1))
     elif edit == "history":  # The same content at the same quality, on another grid.
