@@ -52,11 +52,12 @@ def get_config(setting: str, stage: str) -> ConfigDict:
     config.train.eval_every_epochs = 0
     config.train.checkpoint_every = 10_000
     config.study.seeds = 2
-    config.study.custom = _VARIANTS
     config.study.methods = "none,gbgm,cutout"
     if stage == "explore":
         config.study.methods = ",".join([_PUBLISHED, *_VARIANTS])
     elif stage == "confirm":
         require_choice("setting to confirm", setting, _CONFIRM)
         override(config, {"data.tuning": False, "seed": 100, "study.seeds": 5} | _CONFIRM[setting])
+    if _VARIANTS.keys() & set(config.study.methods.split(",")):
+        config.study.custom = _VARIANTS
     return override(config, _SETTINGS[setting])

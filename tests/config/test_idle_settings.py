@@ -171,3 +171,10 @@ def test_no_documented_command_is_refused(command, monkeypatch):
         assert len(checked_study(config, arguments.overrides)) > 1
     else:
         assert checked(config).chosen.keys() >= arguments.overrides.keys()
+
+
+@pytest.mark.parametrize(
+    "spec", ["long,screen", "wide,explore", "wide,confirm", "no_crop_flip,confirm"]
+)
+def test_the_search_is_not_refused(spec):
+    assert len(checked_study(load_config(f"{ROOT}/experiments/search.py:{spec}"), {})) > 1
