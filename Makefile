@@ -16,13 +16,13 @@ demo: $(VENV)/.installed
 	$(BIN)/python main.py preview --config=configs/quickstart.py --workdir=runs/quickstart
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 # The wheel with every extra under the oldest supported Python, and with none under the newest.
 wheel: $(OLDEST_VENV)/.installed $(NEWEST_VENV)/.installed
 	$(OLDEST_VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	$(OLDEST_VENV)/bin/python -m $(INSTALL_WHEEL)
-	$(OLDEST_VENV)/bin/python -m pytest -q -n 2 installed
+	$(OLDEST_VENV)/bin/python -m pytest -q installed
 	$(NEWEST_VENV)/bin/python -m $(INSTALL_WHEEL)
 	$(NEWEST_VENV)/bin/python -m pytest -q installed/test_command.py
 

@@ -131,8 +131,10 @@ def test_psnr_and_ssim_are_scikit_images(pairs):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("net", ["alex", "vgg"])
-def test_lpips_is_the_packages_on_the_same_weights(net, pairs, tmp_path):
+def test_lpips_is_the_packages_on_the_same_weights(net, pairs, tmp_path, monkeypatch):
     """The linear weights are the published ones, and the trunk is random."""
+    # The package's own weights are in a format that PyTorch's restricted loader has dropped.
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     torch.manual_seed(0)
     reference = lpips.LPIPS(net=net, pnet_rand=True, verbose=False)
     tensors = {name: tensor.clone() for name, tensor in reference.state_dict().items()}
