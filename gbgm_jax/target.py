@@ -22,10 +22,12 @@ class Target:
     Attributes:
         platform: `cpu`, `cuda`, `rocm` or `tpu`, as JAX names them for lowering.
         generation: For `cuda`, the major compute capability: 7 for a T4, and 9 for an H100.
+        cudnn: False where a program is compiled with no card, and so cannot call cuDNN's attention.
     """
 
     platform: str
     generation: int = 0
+    cudnn: bool = True
 
     @classmethod
     def of(cls, device: jax.Device) -> "Target":

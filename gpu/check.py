@@ -31,7 +31,7 @@ def absent_devices(card: Card, count: int) -> Devices:
     topology = topologies.get_topology_desc(
         platform="cuda", target_config=card.description(), topology=f"1x1x{count}"
     )
-    return Devices(topology.devices, Target("cuda", card.capability[0]))
+    return Devices(topology.devices, Target("cuda", card.capability[0], cudnn=False))
 
 
 def needed_bytes(call: Call) -> int:

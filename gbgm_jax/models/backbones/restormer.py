@@ -10,6 +10,7 @@ from gbgm_jax.models.backbone import Backbone, Stage, on_grid
 from gbgm_jax.models.layers import conv, drop_branch, layer_norm
 from gbgm_jax.models.layers.basic import FAN_IN_INIT, gelu, pad_to_multiple
 from gbgm_jax.models.layers.transformer import table
+from gbgm_jax.target import current_target
 
 
 class Restormer(Backbone):
@@ -91,5 +92,9 @@ def _channel_attention(*query_key_value: jax.Array, heads: int) -> jax.Array:
     products = jnp.einsum("npi,npj->nij", query, key, preferred_element_type=jnp.float32)
     cosines = products / (lengths[0][:, :, None] * lengths[1][:, None])
     sharpness = table("attn.temperature", (heads, 1, 1), init=nn.initializers.ones)[head, 0]
+    if current_target().is_gpu:
+        # XLA would sum its gradient over two axes in one Triton kernel, which fails to compile in
+        # jax 0.12.2 unless one of their lengths is a power of two.
+        sharpness = jax.lax.optimization_barrier(jnp.tile(sharpness, (len(cosines), 1, 1)))
     weights = nn.softmax(cosines * sharpness, where=head[:, None] == head).astype(value.dtype)
     return (value @ weights.mT).reshape(shape)

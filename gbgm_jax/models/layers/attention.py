@@ -24,7 +24,7 @@ def attend(
     """
     target, dtype, width = current_target(), query.dtype, query.shape[-1]
     fits = dtype == jnp.bfloat16 and width % 8 == 0 and width <= _WIDEST_FUSED_HEAD
-    if target.is_recent_cuda and fits and bias is None:
+    if target.is_recent_cuda and target.cudnn and fits and bias is None:
         return _fused(query, key, value)
     if target.is_gpu and not target.is_recent_cuda:
         # JAX would ask for a bfloat16 algorithm, which XLA refuses to compile for these cards.
