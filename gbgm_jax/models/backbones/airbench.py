@@ -14,8 +14,9 @@ import jax.numpy as jnp
 from einops import rearrange
 
 from gbgm_jax.models.backbone import CONSTANTS, Backbone, Stage, on_grid
-from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv, gelu
+from gbgm_jax.models.layers.basic import batch_norm, conv, gelu
 from gbgm_jax.models.layers.cpu_forms.products import flat_product
+from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 
 _PATCH_VALUES = 2 * 2 * 3
 _LEAST_VARIANCE = 5e-4  # Keeps the whitening from blowing up directions that hold only noise.

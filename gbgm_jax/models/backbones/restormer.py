@@ -8,7 +8,8 @@ from einops import rearrange
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
 from gbgm_jax.models.layers import conv, drop_branch, layer_norm
-from gbgm_jax.models.layers.basic import FAN_IN_INIT, gelu, pad_to_multiple
+from gbgm_jax.models.layers.basic import gelu, pad_to_multiple
+from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 from gbgm_jax.models.layers.transformer import table
 from gbgm_jax.target import current_target
 

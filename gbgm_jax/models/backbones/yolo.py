@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from gbgm_jax.models.backbone import Backbone, Block, Stage, on_grid
 from gbgm_jax.models.layers.attention import attend
-from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv
+from gbgm_jax.models.layers.basic import batch_norm, conv
+from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 
 _HEAD_WIDTH = 32
 

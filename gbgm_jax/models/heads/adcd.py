@@ -14,7 +14,8 @@ from gbgm_jax.models.backbone import Features, Scope, on_grid
 from gbgm_jax.models.backbones.efficientnet import Group, Style, inverted_bottleneck
 from gbgm_jax.models.backbones.restormer import Restormer, doubled, linear_conv, restormer_block
 from gbgm_jax.models.heads.segmenter import upsample
-from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv, dense, gelu, tile_conv
+from gbgm_jax.models.layers.basic import batch_norm, conv, dense, gelu, tile_conv
+from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 from gbgm_jax.models.network import Network
 from gbgm_jax.trees import Tree
 

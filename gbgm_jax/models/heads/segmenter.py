@@ -6,8 +6,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax.models.layers.basic import CONV_INIT, DENSE_INIT, batch_norm, conv, dense
+from gbgm_jax.models.layers.basic import batch_norm, conv, dense
 from gbgm_jax.models.layers.cpu_forms.products import flat_product
+from gbgm_jax.models.layers.initialisers import CONV_INIT, DENSE_INIT
 from gbgm_jax.models.network import Network
 
 _FINE_STRIDE, _FINE_WIDTH = 4, 48

@@ -14,14 +14,11 @@ from jax.typing import ArrayLike
 
 from gbgm_jax.models.layers.cpu_forms.convolution import convolve
 from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product, flat_product
+from gbgm_jax.models.layers.initialisers import CONV_INIT, DENSE_INIT, DEPTHWISE_INIT
 from gbgm_jax.target import current_target
 
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
 sharing_statistics = jax.make_user_context(True)  # Under `sharing_statistics(False)` it does not.
-
-CONV_INIT = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
-FAN_IN_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's own.
-DENSE_INIT = nn.initializers.normal(0.02)
 
 
 def conv(
@@ -80,8 +77,8 @@ def tile_conv(x: jax.Array, width: int, size: int, *, name: str, bias: bool = Tr
 
 def depthwise_conv(x: jax.Array, size: int, stride: int, **options: Any) -> jax.Array:
     """Convolves each channel of an NHWC grid by itself. The arguments are those of `conv`."""
-    channels, init = x.shape[-1], nn.initializers.variance_scaling(2.0, "fan_in", "normal")
-    return conv(x, channels, size, stride, groups=channels, init=init, **options)
+    channels = x.shape[-1]
+    return conv(x, channels, size, stride, groups=channels, init=DEPTHWISE_INIT, **options)
 
 
 def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple[int, int, int]:

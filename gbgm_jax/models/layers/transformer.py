@@ -11,7 +11,8 @@ from jax.nn.initializers import Initializer
 from gbgm_jax.models.backbone import CONSTANTS
 from gbgm_jax.models.layers import dense, drop_branch, layer_norm
 from gbgm_jax.models.layers.attention import attend
-from gbgm_jax.models.layers.basic import DENSE_INIT, gelu, pad_to_multiple, tile_conv
+from gbgm_jax.models.layers.basic import gelu, pad_to_multiple, tile_conv
+from gbgm_jax.models.layers.initialisers import DENSE_INIT
 
 ATTENTION_NORM = "norm1"
 

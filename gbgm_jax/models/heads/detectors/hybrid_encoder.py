@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 
 from gbgm_jax.models.heads.detectors.detector import joined
 from gbgm_jax.models.layers.attention import attend
-from gbgm_jax.models.layers.basic import FAN_IN_INIT, batch_norm, conv, dense, gelu, layer_norm
+from gbgm_jax.models.layers.basic import batch_norm, conv, dense, gelu, layer_norm
+from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 from gbgm_jax.models.layers.transformer import waves
 
 WIDTH, HEADS = 256, 8

@@ -11,7 +11,8 @@ import numpy as np
 
 from gbgm_jax.models.backbones.yolo import chain_stage, cross_stage, split_stage, unit
 from gbgm_jax.models.heads.detectors.detector import Detector, as_tokens, cell_centres, joined
-from gbgm_jax.models.layers.basic import FAN_IN_INIT, conv
+from gbgm_jax.models.layers.basic import conv
+from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 
 BINS = 16  # A side's distance from its cell is a distribution over this many strides.
 _EXPECTED_OBJECTS = 5  # In an image; it sets the scores at the start.
