@@ -19,6 +19,7 @@ from gbgm_jax.augment.geometry import rotation_matrix, warp
 from gbgm_jax.augment.policies import POLICIES
 from gbgm_jax.errors import require_choice
 from gbgm_jax.masks.batching import per_image
+from gbgm_jax.masks.checks import in_colour
 from gbgm_jax.target import current_target
 
 _ADAPTIVE = ("autocontrast", "equalize")
@@ -135,6 +136,7 @@ def draw_operations(key: jax.Array, policy: str, height: int, width: int) -> lis
     return [Operation._make(a[choice, i, variants[i]] for a in operations) for i in range(2)]
 
 
+@in_colour
 @per_image
 def autoaugment(
     key: jax.Array,

@@ -6,6 +6,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from gbgm_jax.errors import require_fraction
 from gbgm_jax.masks.batching import per_image
+from gbgm_jax.masks.checks import in_colour
 
 
 def to_bytes(image: jax.Array) -> jax.Array:
@@ -80,6 +81,7 @@ def equalize_tables(counts: jax.Array) -> jax.Array:
     return jnp.where(step > 0, spread, levels)
 
 
+@in_colour
 @per_image
 def color_jitter(key: jax.Array, images: jax.Array, *, strength: float = 0.2) -> jax.Array:
     """Scales each image's brightness, contrast and saturation, in that order, by random factors.

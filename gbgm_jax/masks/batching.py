@@ -9,6 +9,7 @@ from typing import Any, cast
 import jax
 
 from gbgm_jax.errors import require
+from gbgm_jax.masks.checks import require_channels_last
 
 
 def per_image[Function: Callable[..., Any]](function: Function) -> Function:
@@ -22,8 +23,7 @@ def per_image[Function: Callable[..., Any]](function: Function) -> Function:
 
     @functools.wraps(function)
     def batched(key: jax.Array, images: jax.Array, **options: Any) -> Any:
-        has_pixels = images.ndim >= 3 and 0 not in images.shape[-3:]
-        require(has_pixels, f"images must be [..., height, width, channels], not {images.shape}")
+        require_channels_last(images.shape)
         arrays = {"images": images}
         if (valid := options.pop("valid", None)) is not None:
             shape = images.shape[:-1]

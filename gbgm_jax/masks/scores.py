@@ -9,6 +9,7 @@ from jax.typing import DTypeLike
 
 from gbgm_jax.errors import require, require_choice, require_positive
 from gbgm_jax.masks.blocks import Grid
+from gbgm_jax.masks.checks import require_channels_last, require_known_white
 from gbgm_jax.masks.fill import apply
 
 SCORES = ("centre", "radius")
@@ -90,6 +91,7 @@ def block_scores(
         The score of each pixel's block, as float32 `[..., H, W]` in the images' units. A flat block
         scores 0.
     """
+    require_channels_last(images.shape)
 
     def one(image: jax.Array) -> jax.Array:
         grid = Grid.over(image, block_size)
@@ -112,7 +114,9 @@ def granular_balls(
     Returns:
         Int32 `[..., H, W]`, in which the pixels of one ball share a number.
     """
+    require_channels_last(images.shape)
     if threshold is None:
+        require_known_white(images, "scale them, or give a threshold")
         threshold = 0.04 * (255 if images.dtype == jnp.uint8 else 1)
     require(threshold >= 0, f"threshold must not be negative, not {threshold}")
     require_positive("min_size", min_size)

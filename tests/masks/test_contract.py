@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+from functools import partial
 
 import chex
 import jax
@@ -13,7 +14,7 @@ from absl.testing import parameterized
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gbgm_jax import masks
+from gbgm_jax import augment, masks
 from tests.helpers import KEY, ROOT, noise
 
 every_mask = pytest.mark.parametrize("mask", masks.MASKS.values(), ids=masks.MASKS)
@@ -81,3 +82,32 @@ def test_masks_import_neither_flax_nor_the_trainer():
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "gbgm_jax.masks" in loaded
     assert not {"flax", "optax", "gbgm_jax.train"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "shape", [(4, 3, 32, 32), (1, 28, 28), (16, 28, 28), (32, 32, 32), (9, 48, 64)]
+)
+def test_channels_first_and_grey_batches_are_refused(shape):
+    with_a_key = [*masks.MASKS.values(), masks.reuse, masks.mae_mask, augment.random_flip]
+    functions = [partial(function, KEY) for function in with_a_key]
+    for function in (*functions, masks.block_scores, masks.granular_balls):
+        with pytest.raises(ValueError, match=r"\[..., height, width, channels\].*moveaxis"):
+            jax.eval_shape(function, jax.ShapeDtypeStruct(shape, jnp.uint8))
+
+
+@pytest.mark.parametrize("shape", [(2, 64, 48, 13), (145, 145, 200)])
+def test_images_of_many_bands_are_not(shape):
+    assert jax.eval_shape(masks.gbgm, KEY, jax.ShapeDtypeStruct(shape, float)).shape == shape[:-1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [partial(augment.autoaugment, KEY), partial(augment.color_jitter, KEY), masks.granular_balls],
+)
+def test_what_must_know_white_refuses_another_range(function):
+    images = noise(2, 8, 8, 3)
+    for wrong in (np.float32(images), images / 64 - 2, np.int32(images), np.uint16(images)):
+        with pytest.raises(ValueError, match="uint8, or floats from 0 to 1"):
+            function(wrong)
+    constant = jnp.asarray(images / 255)
+    assert jax.eval_shape(lambda: function(constant)).shape[:3] == (2, 8, 8)
