@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks.suites import SUITES, default_suites
 from gbgm_jax.cli.allocator import reuse_freed_memory
 from gbgm_jax.errors import InputError, require_choice
+from gbgm_jax.outputs import Outputs
 
 _LIBRARIES = ("jax", "torch", "timm", "torchvision", "kornia", "albumentations", "transformers")
 
@@ -29,15 +30,15 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
 
     from benchmarks import measure, report, setting  # noqa: PLC0415
     from gbgm_jax import files  # noqa: PLC0415
-    from gbgm_jax.data.layouts.folders import image_paths  # noqa: PLC0415
+    from gbgm_jax.data.layouts.tree import image_paths  # noqa: PLC0415
     from gbgm_jax.data.loader import CORES  # noqa: PLC0415
 
     given = setting.Setting(image_paths([arguments.photos]), scratch, arguments.small)
     names = arguments.suites.split(",") if arguments.suites else default_suites(given.accelerated)
     for name in names:
         require_choice("suite", name, SUITES)
-    outputs = [f"{name}.{ending}" for name in names for ending in ("json", "md")]
-    files.claim_folder(arguments.out, "benchmarks", outputs)
+    outputs = Outputs(arguments.out, "benchmarks")
+    outputs.check(f"{name}.{ending}" for name in names for ending in ("json", "md"))
     machine = {
         "device": jax.devices()[0].device_kind,
         "processor": f"{CORES} cores of {_processor()}",
@@ -51,9 +52,10 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
         table = (report.scaling_table if name == "scaling" else report.speed_table)(results)
         print(table, flush=True)
         text = f"{table}\n{report.detail_table(results)}"
-        files.write_atomically(arguments.out / f"{name}.md", text.encode())
         rows = [dataclasses.asdict(result) for result in results]
-        files.write_json(arguments.out / f"{name}.json", {"machine": machine, "results": rows})
+        with outputs.writing(f"{name}.md", f"{name}.json"):
+            files.write_atomically(arguments.out / f"{name}.md", text.encode())
+            files.write_json(arguments.out / f"{name}.json", {"machine": machine, "results": rows})
 
 
 def main() -> None:

@@ -105,15 +105,3 @@ def refuse_existing(folder: Path, names: Iterable[str]) -> None:
             not (folder / name).exists(),
             f"{folder / name} exists and was not written by this command; choose another folder",
         )
-
-
-def claim_folder(folder: Path, owner: str, names: Iterable[str]) -> None:
-    """Makes `folder` ready for the command `owner` to write the files `names`.
-
-    It refuses to replace any of them, unless that command has claimed the folder before.
-    """
-    marker = folder / f".gbgm-{owner}"
-    if not marker.exists():
-        refuse_existing(folder, names)
-        folder.mkdir(parents=True, exist_ok=True)
-        marker.touch()

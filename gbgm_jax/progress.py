@@ -16,6 +16,11 @@ def progress_bar(description: str, **options: Any) -> tqdm:
     return tqdm(desc=description, **defaults | options)
 
 
+def counted(count: int, noun: str) -> str:
+    """As in `1 image` and `1,200 images`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def say(message: str) -> None:
     """Prints `message` on standard error, without breaking a progress bar."""
     tqdm.write(message, file=sys.stderr)

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.files import claim_folder
+from gbgm_jax.outputs import Outputs
 from gpu import kit
 from gpu.plan import planned_stages
 from gpu.results import ARCHIVE, SUMMARY, publish
@@ -43,7 +43,8 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.resume:
         require(not (results / PROGRESS).exists(), f"{results} has results; leave --resume out")
         kit.extract(arguments.resume, results)
-    claim_folder(out, "gpu", (SUMMARY, ARCHIVE, LOG))
+    outputs = Outputs(out, "gpu")
+    outputs.check((SUMMARY, ARCHIVE, LOG))
     require(
         (results / PROGRESS).exists() or not (out / ARCHIVE).exists(),
         f"{out / ARCHIVE} holds earlier results; pass it as --resume, or choose another --out",
@@ -52,7 +53,8 @@ def _run(arguments: argparse.Namespace) -> None:
     runner = Runner(results, kit.ROOT, environment)
 
     def save() -> None:
-        publish(results, out, device, runner, stages)
+        with outputs.writing(SUMMARY, ARCHIVE, LOG):
+            publish(results, out, device, runner, stages)
 
     runner.run(stages, end - _SECONDS_TO_FINISH, arguments.again, save)
     if runner.state(stages[-1]) == UNFINISHED:

@@ -70,6 +70,6 @@ def test_no_task_is_named_outside_its_folder():
     for path, tree in SOURCES.items():
         if path.parts[0] == "models":
             found[path] = [named_in(n) for n in ast.walk(tree) if isinstance(n, ast.Compare)]
-        elif path.parts[0] != "tasks":
+        elif path.parts[0] != "tasks" and path.name != "words.py":  # It knows folders' names.
             found[path] = named_in(tree)
     assert {str(path): texts for path, texts in found.items() if any(texts)} == {}

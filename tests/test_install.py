@@ -31,7 +31,7 @@ sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
 JAX_AND_ITS_OWN = ("jax", "jaxlib", "ml_dtypes", "numpy", "opt_einsum", "scipy")
 OF_EXTRAS = (
     *("array_record", "importlib_resources", "tensorflow", "tensorflow_datasets", "imagecodecs"),
-    *("pi_heif", "tifffile", "faster_coco_eval", "yaml", "dm_pix", "jpeglib", "lmdb", "chex"),
+    *("pi_heif", "tifffile", "faster_coco_eval", "dm_pix", "jpeglib", "lmdb", "chex"),
 )
 PICTURE = noise(2, 3, 3).repeat(16, 0).repeat(16, 1)
 
@@ -62,13 +62,12 @@ for function in (*masks.MASKS.values(), *(getattr(augment, name) for name in aug
 
 
 WITHOUT_EXTRAS = """
-import pathlib, numpy as np
+import numpy as np
 from PIL import Image
 from gbgm_jax.data import load_image, open_dataset
 from gbgm_jax.data.decode.jpeg import compress
 from gbgm_jax.data.layouts.mask_folders import list_mask_folders
 from gbgm_jax.data.layouts.pages import list_pages
-from gbgm_jax.data.layouts.yolo_labels import yolo_names
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.errors import InputError
 
@@ -78,9 +77,8 @@ for attempt in (
     lambda: open_dataset(DataOptions(source="photos", skip_unreadable=True)),
     lambda: list_mask_folders(DataOptions(source="scenes")),
     lambda: open_dataset(DataOptions(source="tfds:swatches", tfds_dir="sets")),
-    lambda: yolo_names([pathlib.Path()]),
     lambda: compress(Image.new("L", (8, 8)), [90]),
-    lambda: list_pages("pages"),
+    lambda: list_pages(DataOptions(source="pages")),
 ):
     try:
         attempt()
@@ -100,7 +98,6 @@ def test_without_extras_common_images_are_read_and_the_rest_say_what_to_install(
     for name in ("photos/a/4.heic", "scenes/masks/2.heic"):
         shutil.copy(ROOT / "tests/data/turned.heic", tmp_path / name)
     tifffile.imwrite(tmp_path / "deep.tif", PICTURE.astype(np.uint16) * 257)
-    (tmp_path / "data.yaml").write_text("names: [a]")
     (tmp_path / "pages/data.mdb").touch()
 
     lines = run(WITHOUT_EXTRAS, tmp_path, f"package in {OF_EXTRAS}").splitlines()
@@ -114,7 +111,6 @@ def test_without_extras_common_images_are_read_and_the_rest_say_what_to_install(
         "pi_heif from formats",
         "pi_heif from formats",
         "tensorflow_datasets from records",
-        "yaml from detection",
         "jpeglib from tampering",
         "lmdb from tampering",
     ]

@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from gbgm_jax.cli import main
+from gbgm_jax.config import override
+from gbgm_jax.files import read_csv
 from gbgm_jax.train import train
 from gbgm_jax.train.run_folder import FORMAT_VERSION, RunFolder
 from tests.helpers import ROOT, snapshot
@@ -40,6 +42,30 @@ def test_a_stored_run_resumes(version, tmp_path, capsys):
     assert run.checkpoints.restore()["step"] == 4  # The stored one is kept beside the new one.
 
 
+DEEP = STORED / "v1/deep/data"  # 16-bit images with copies, in train/ beside eval/.
+
+
+@pytest.mark.parametrize(("stored", "loss"), [("v1/deep", 0.499791), ("v3", 0.373014)])
+def test_a_run_on_files_keeps_its_split_and_its_pixel_scaling(stored, loss, tmp_path):
+    """The loss is the one that the run reached in its own release, and that its export has."""
+    run = RunFolder(shutil.copytree(STORED / stored / "run", tmp_path / "run"))
+    held_out, config = run.held_out(), override(run.config(), {"data.source": str(DEEP)})
+    for _ in range(2):  # The second time, it has today's format.
+        assert train(config, run.path)["metrics"]["loss"] == pytest.approx(loss, abs=1e-5)
+        assert (run.held_out(), run.record()["format_version"]) == (held_out, FORMAT_VERSION)
+        (run.path / "result.json").unlink()
+    assert main(["eval", f"--workdir={run.path}"]) == 0
+    assert [row[0] for row in read_csv(run.path / "eval/predictions.csv")] == held_out
+
+    for name in held_out:
+        (tmp_path / "held" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(DEEP / name, tmp_path / "held" / name)
+    flags = [f"--config.data.source={tmp_path / 'held'}", f"--out={tmp_path / 'out'}"]
+    assert main(["eval", f"--weights={STORED / stored / 'export'}", *flags]) == 0
+    scores = json.loads((tmp_path / "out/metrics.json").read_text())["metrics"]
+    assert scores["loss"] == pytest.approx(loss, abs=1e-5)
+
+
 def test_a_version_1_study_keeps_its_runs_and_takes_more_seeds(tmp_path):
     study = shutil.copytree(STORED / "v1/study", tmp_path / "study")
     before, lines = snapshot(study / "runs"), (study / "runs.csv").read_text().splitlines()
@@ -47,3 +73,4 @@ def test_a_version_1_study_keeps_its_runs_and_takes_more_seeds(tmp_path):
     assert before.items() < snapshot(study / "runs").items()
     after = (study / "runs.csv").read_text().splitlines()
     assert (after[:3], len(after)) == (lines, 5)
+    assert (study / "earlier-report/runs.csv").read_text().splitlines() == lines

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gbgm_jax.data import Source
+from gbgm_jax.data.class_matching import match_classes
 from gbgm_jax.errors import require
 from gbgm_jax.models import Network
 from gbgm_jax.models.backbone import Features, Scope
@@ -106,6 +107,12 @@ def _without_outliers(values: np.ndarray) -> np.ndarray:
     return np.minimum(values, np.percentile(values, 94)) - values.min()
 
 
+def _class_number(target: str, names: Sequence[str], label: str) -> int:
+    number = names.index(target) if target in names else int(match_classes([target], names, [])[0])
+    require(number >= 0, f"{label} has no class {target!r}")
+    return number
+
+
 def explain(
     models: Mapping[str, Trained], source: Source, target: str | None = None
 ) -> tuple[Figure, Figure]:
@@ -114,7 +121,7 @@ def explain(
     Args:
         models: From `load_trained`, by the labels of their rows.
         source: The images.
-        target: The name of the class to explain; by default each image's predicted one.
+        target: The class to explain, by its name or number; by default each image's predicted one.
 
     Returns:
         A Grad-CAM figure and a feature-map figure, with the models' rows next to each other.
@@ -125,11 +132,10 @@ def explain(
     captions = {"image": [Path(source.name(index)).name for index in indices]}
     for label, trained in models.items():
         task, names = trained.task, list(trained.class_names)
-        require(target is None or target in names, f"{label} has no class {target!r}")
+        number = None if target is None else _class_number(target, names, label)
         resize = task.resizer
         images = np.stack([resize(source.read(i, resize.source_side)[0]) for i in indices])
         inputs = task.network_inputs(task.normalisation(images)).astype(jnp.float32)
-        number = None if target is None else names.index(target)
         cams, classes, probabilities = grad_cam(task.model, trained.variables, inputs, number)
         enlarged = np.asarray(jax.image.resize(cams, images.shape[:3], "bilinear"))
         cam_rows.setdefault("image", list(images))

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbgm_jax import masks
 from gbgm_jax.augment.colour import grey, histograms
-from gbgm_jax.data import Examples
+from gbgm_jax.data import Examples, FileSource
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.builders import ReuseFunction
@@ -75,9 +75,11 @@ def analyze(network: Trained, paths: Sequence[str], reuse: ReuseFunction) -> Hos
     Similarity is measured on the features of `network`. The masked image's holes are black.
     """
 
+    source, resizer = network.scaled(FileSource.unlabelled(paths)), network.task.resizer
+
     def example(index: int, _: object) -> HostArrays:
         return {
-            "image": network.task.resizer.load(paths[index]),
+            "image": resizer(source.read(index, resizer.source_side)[0]),
             "place": np.array(index, np.int32),
         }
 

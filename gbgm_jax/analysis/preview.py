@@ -12,9 +12,13 @@ from ml_collections import ConfigDict
 from gbgm_jax import masks
 from gbgm_jax.augment.pipeline import Normalisation, takes_valid
 from gbgm_jax.config import Settings, resolve
+from gbgm_jax.data import FileSource
+from gbgm_jax.data.decode.deep_images import Scaling
+from gbgm_jax.data.levels import find_scaling
 from gbgm_jax.data.loader import shuffled_indices, stack
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.pictures.figures import heat_map, picture_table
+from gbgm_jax.progress import say
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks import builders
 from gbgm_jax.train.step import training_inputs
@@ -40,6 +44,7 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
     dataset, seed = settings.open_dataset(), settings.seed
     task = settings.task_class(settings, dataset.class_names)
     examples = task.examples(dataset)[0]
+    say(dataset.summary)
     rows = np.arange(min(count, settings.train.batch_size))
     indices = shuffled_indices(seed, examples.count, rows)
     batch = stack([examples.make_at(seed, i, row) for row, i in enumerate(indices.tolist())])
@@ -69,7 +74,10 @@ def preview_files(config: ConfigDict, paths: Sequence[str], methods: Sequence[st
     """
     settings = resolve(config)
     settings.refuse_idle(spared=OF_THE_MASKS)
-    images = np.stack([builders.build_resizer(settings).load(path) for path in paths])
+    scaling, resizer = Scaling(settings.data.levels), builders.build_resizer(settings)
+    if not scaling.levels:
+        scaling = find_scaling(FileSource.unlabelled(paths), settings.data.workers)
+    images = np.stack([resizer.load(path, scaling) for path in paths])
     return _preview(settings, images, [Path(path).name for path in paths], methods, {})
 
 

@@ -4,9 +4,10 @@ from argparse import Namespace
 
 from gbgm_jax.analysis.information import COLUMNS, analyze, markdown_table
 from gbgm_jax.cli.options import require_classifier, trained_model
-from gbgm_jax.data.layouts.folders import image_paths
-from gbgm_jax.files import claim_folder, write_atomically, write_csv
+from gbgm_jax.data.layouts.tree import image_paths
+from gbgm_jax.files import write_atomically, write_csv
 from gbgm_jax.masks.stitching import STRATEGIES
+from gbgm_jax.outputs import Outputs
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.builders import reuse_function
 
@@ -23,25 +24,26 @@ _NOTE = (
 
 def run(arguments: Namespace) -> None:
     """Prints the entropy and similarity of reuse images, and writes them to any `--out`."""
-    paths = image_paths(arguments.paths)
     if not (arguments.weights or arguments.workdir or arguments.config):
         arguments.weights = _DEFAULT_NETWORK
     network = trained_model(arguments, also=_SETTABLE)
     require_classifier(network)
+    paths = image_paths(arguments.paths)
     seed, model = network.settings.seed, network.settings.model
     chosen = Stream.SUBSET.generator(seed).permutation(len(paths))[: arguments.count]
     paths = [paths[index] for index in sorted(chosen)]
     if arguments.out:
-        claim_folder(arguments.out, "analyze", (_TABLE, _PER_IMAGE))
+        Outputs(arguments.out, "analyze").check((_TABLE, _PER_IMAGE))
     values = analyze(network, paths, reuse_function(model.maskanynet))
     note = _NOTE.format(count=len(paths), ratio=model.maskanynet.reuse["ratio"], network=model.name)
     text = f"{markdown_table(values)}\n{note}"
     print(text, end="")
     if arguments.out:
-        write_atomically(arguments.out / _TABLE, text.encode())
         rows = (
             (path, strategy, *(f"{values[name][index, place]:.6f}" for name in COLUMNS))
             for index, path in enumerate(paths)
             for place, strategy in enumerate(STRATEGIES)
         )
-        write_csv(arguments.out / _PER_IMAGE, ("path", "strategy", *COLUMNS), rows)
+        with Outputs(arguments.out, "analyze").writing(_TABLE, _PER_IMAGE):
+            write_atomically(arguments.out / _TABLE, text.encode())
+            write_csv(arguments.out / _PER_IMAGE, ("path", "strategy", *COLUMNS), rows)

@@ -10,7 +10,6 @@ from gbgm_jax.pictures.figures import check_destination, save_figure
 
 def run(arguments: Namespace) -> None:
     """Draws Grad-CAM and feature maps for one classifier or two."""
-    paths = images_to_draw(arguments)
     first = trained_model(arguments)
     folder = arguments.out or first.folder
     outs = [folder / "gradcam.png", folder / "features.png"]
@@ -19,7 +18,8 @@ def run(arguments: Namespace) -> None:
     models = model_labels(arguments, first)
     for trained in models.values():
         require_classifier(trained)
-    figures = explain(models, FileSource.unlabelled(paths), arguments.target)
+    paths = images_to_draw(arguments)
+    figures = explain(models, first.scaled(FileSource.unlabelled(paths)), arguments.target)
     for figure, out in zip(figures, outs, strict=True):
         save_figure(figure, out)
         print(out)

@@ -23,6 +23,7 @@ def run(arguments: Namespace) -> None:
     for name, key in declared_keys().items():
         if Use.PATH in key.use and os.path.isabs(values.get(name, "")):
             values[name] = ""
+    values["data.exclude"] = ""
     preprocessing = Preprocessing.read(values, "data.")
     card = Card(
         settings.model.name,
@@ -32,7 +33,8 @@ def run(arguments: Namespace) -> None:
         run_config=nested(values),
         task=settings.task,
         decoder=dict(settings.own.of_network()),
+        scaling=trained.scaling,
     )
     folder = arguments.out or workdir(arguments) / "export"
-    export(folder, trained.task.model, trained.variables, card)
+    export(folder, trained.task.model, trained.variables, card, trained.seen())
     print(folder)

@@ -12,7 +12,7 @@ from gbgm_jax.config import base_config, from_dict, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
 from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.data import Examples
-from gbgm_jax.data.layouts.folders import image_paths
+from gbgm_jax.data.layouts.tree import image_paths
 from gbgm_jax.errors import require
 from gbgm_jax.models import Classifier
 from gbgm_jax.options import Use

@@ -67,6 +67,9 @@ def _build() -> argparse.ArgumentParser:
 
     evaluate = model_command("eval", "score a model, by class and by image")
     evaluate.add_argument("--out", type=Path, help="default WORKDIR/eval")
+    evaluate.add_argument(
+        "--include-training", action="store_true", help="also score images that it trained on"
+    )
     predict = model_command("predict", "run a model on images")
     predict.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")
     predict.add_argument("--out", type=Path, help="a folder for pictures, or a PNG for an MAE")

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from gbgm_jax.cli.options import format_scores, required_config, workdir
 from gbgm_jax.config import read
+from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import require
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import is_lead_host
@@ -25,4 +26,5 @@ def run(arguments: Namespace) -> None:
     result = train(config, folder)
     if is_lead_host():
         scores = format_scores(result["metrics"], read(config).own)
-        print(f"{folder}: step {result['step']}, {scores}")
+        copies = copies_in_words(result.get("copies", 0))
+        print(f"{folder}: step {result['step']}, {scores}{f'; {copies}' * bool(copies)}")

@@ -42,7 +42,8 @@ def load_config(spec: str, overrides: Values | None = None) -> ConfigDict:
     file, _, text = spec.partition(":")
     path, bundled = Path(file), bundled_configs()
     if not path.is_file():
-        require(path.parent in (Path(), Path("configs")), f"the config file {file} does not exist")
+        like_ours = path.parent in (Path(), Path("configs")) and path.suffix in ("", ".py")
+        require(like_ours, f"the config file {file} does not exist")
         require_choice("config", path.stem, bundled)
         path = bundled[path.stem]
     require(path.suffix == ".py", f"{path} is not a Python config file")

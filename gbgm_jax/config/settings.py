@@ -49,9 +49,10 @@ class Settings(TaskSettings):
     def task_class(self) -> type[ImageTask]:
         return TASKS[self.task]
 
-    def open_dataset(self) -> Dataset:
-        """The data, with labels of the task's kind."""
-        return open_dataset(self.data, self.task_class.list_splits)
+    def open_dataset(self, early_rules: bool = False) -> Dataset:
+        """The data, with labels of the task's kind. See `EarlyDataOptions` for `early_rules`."""
+        options = self.data.under_early_rules() if early_rules else self.data
+        return open_dataset(options, self.task_class.list_splits)
 
     def with_seed(self, seed: int) -> "Settings":
         """The same settings under another `seed`."""

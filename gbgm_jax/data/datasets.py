@@ -6,23 +6,38 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+from ml_collections import ConfigDict
 
-from gbgm_jax.data.layouts.folders import open_folder
-from gbgm_jax.data.layouts.listing import Splitting
+from gbgm_jax.data.contents import Contents
+from gbgm_jax.data.dataset import Dataset
+from gbgm_jax.data.decode.deep_images import EARLY, Scaling
+from gbgm_jax.data.layouts.folders import list_class_folders
 from gbgm_jax.data.layouts.selection import with_selected_classes
 from gbgm_jax.data.layouts.tables import open_table
+from gbgm_jax.data.levels import find_scaling
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.data.options import DataOptions
-from gbgm_jax.data.sources import SAMPLE_CLASSES, Dataset, Source, Subset, open_sample
+from gbgm_jax.data.sources import (
+    SAMPLE_CLASSES,
+    Found,
+    Source,
+    Subset,
+    labels_of,
+    open_sample,
+    scaled,
+)
+from gbgm_jax.data.splitting import Splitting, units_of
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import MissingExtraError, import_extra
-from gbgm_jax.progress import progress_bar, say
+from gbgm_jax.progress import counted, progress_bar, say
 from gbgm_jax.streams import Stream
 
-Splits = tuple[Mapping[str, Source], Sequence[str]]  # The sources by split, and their classes.
+# The sources by split and their classes, or else a `Found`, which can say more.
+Splits = tuple[Mapping[str, Source], Sequence[str]] | Found
 # A task's way to list its data. It takes the options and the classes of a trained model, if there
 # is one. It returns None if the data are sorted into classes, which this package lists itself.
 Lister = Callable[[DataOptions, Sequence[str]], Splits | None]
+_MOST_NAMED = 5  # Classes.
 
 
 def is_tfds(source: str) -> bool:
@@ -35,7 +50,7 @@ def tfds_layouts() -> ModuleType:
     return import_extra("gbgm_jax.data.layouts.tfds", "records", "reading a TFDS set")
 
 
-def open_dataset(options: DataOptions, lister: Lister | None = None) -> Dataset:
+def open_dataset(options: DataOptions | ConfigDict, lister: Lister | None = None) -> Dataset:
     """Opens a data set, and draws any split and subsets that it needs.
 
     Args:
@@ -44,46 +59,118 @@ def open_dataset(options: DataOptions, lister: Lister | None = None) -> Dataset:
             It is called with `options` and no class names.
 
     Returns:
-        The training and evaluation examples, and the classes. Images are decoded only when they
-        are read, unless `options.skip_unreadable` is set.
+        The training and evaluation examples, the classes, and a `summary` of what was read.
     """
+    options = DataOptions.of(options)
     require(options.source, "say where the images are, with --config.data.source=DIR")
+    listed = lister(options, ()) if lister else None
+    found = Found(*listed) if listed else list_classes(options)
+    require("train" in found.sources, f"{options.source} has no train split")
     splitting = Splitting(
         options.eval_split, options.val_fraction, options.split_seed, options.tuning
     )
-    listed = lister(options, ()) if lister else None
-    if listed:
-        dataset = _assemble(options.source, listed, splitting)
-    else:
-        dataset = with_selected_classes(_open(options.source, options.tfds_dir, splitting), options)
+    chosen = splitting.choose(found, options.source)
+    dataset = _split(found, chosen, splitting, options, stratified=not listed)
+    if not listed:
+        dataset = with_selected_classes(dataset, options)
     train = limited(dataset.train, options.train_limit, options.split_seed)
     evaluation = limited(dataset.eval, options.eval_limit, options.split_seed)
+    scaling = Scaling(options.levels)
+    if not options.levels:
+        scaling = EARLY if options.early_rules else find_scaling(train, options.workers)
+    train, evaluation = scaled(train, scaling), scaled(evaluation, scaling)
+
+    scored = "held out of them" if dataset.drawn_split else f"from {chosen}"
+    sizes = f"{len(train):,} training images{_of(dataset.train, train)}, {len(evaluation):,}"
+    used = ["train"] if dataset.drawn_split else ["train", chosen or ""]
+    summary = summary_of(
+        options.source,
+        found._replace(class_names=dataset.class_names),
+        f"{sizes}{_of(dataset.eval, evaluation)} {scored} to score",
+        used,
+        scaling,
+    )
     skipped: list[str] = []
     if options.skip_unreadable:
         train, skipped = readable(train, options.workers)
         evaluation, more = readable(evaluation, options.workers)
         skipped += more
-    return dataclasses.replace(dataset, train=train, eval=evaluation, skipped=skipped)
+    return dataclasses.replace(
+        dataset,
+        train=train,
+        eval=evaluation,
+        skipped=skipped,
+        scaling=scaling,
+        early_rules=options.early_rules,
+        summary=summary,
+    )
 
 
-def _assemble(where: str, listed: Splits, splitting: Splitting) -> Dataset:
-    sources, class_names = listed
-    require("train" in sources, f"{where} has no train split")
-    train, chosen = sources["train"], splitting.choose(list(sources), where)
-    given = sources[chosen] if chosen else None
-    return splitting.dataset(train, given, class_names, np.zeros(len(train), int))
+def list_classes(options: DataOptions, for_a_model: bool = False) -> Found:
+    """Lists images that are sorted into classes. `for_a_model` is as in `from_listings`."""
+    if options.source == "sample":
+        return Found({split.split: split for split in open_sample()}, SAMPLE_CLASSES)
+    if is_tfds(options.source):
+        return tfds_layouts().list_tfds(options)
+    path = Path(options.source).expanduser()
+    require(path.exists(), f"data.source {options.source} does not exist")
+    if path.is_dir():
+        return list_class_folders(options, for_a_model)
+    require(
+        not (options.labels or options.exclude) and options.split_folders,
+        "data.labels, data.exclude and data.split_folders do not apply to a table",
+    )
+    return open_table(path, for_a_model, options.early_rules)
 
 
-def _open(source: str, tfds_dir: str, splitting: Splitting) -> Dataset:
-    if source == "sample":
-        train, test = open_sample()
-        given = test if splitting.choose(["test"], "the sample") else None
-        return splitting.dataset(train, given, SAMPLE_CLASSES, train.labels)
-    if is_tfds(source):
-        return tfds_layouts().open_tfds(source.removeprefix("tfds:"), tfds_dir, splitting)
-    path = Path(source).expanduser()
-    require(path.exists(), f"data.source {source} does not exist")
-    return open_folder(path, splitting) if path.is_dir() else open_table(path, splitting)
+def _split(
+    found: Found, chosen: str | None, splitting: Splitting, options: DataOptions, stratified: bool
+) -> Dataset:
+    train, contents = found.sources["train"], Contents(options.workers)
+    if chosen and not options.tuning:
+        return Dataset(train, found.sources[chosen], found.class_names, contents=contents)
+    labels, keys = np.zeros(len(train), int), np.zeros(len(train), np.uint64)
+    if stratified and not (options.early_rules and is_tfds(options.source)):
+        labels = labels_of(train)
+    if not options.early_rules:
+        keys, complete = contents.copies(train)
+        if not complete:
+            say("the set is large, so only copies that have the same name and size stay together")
+    units = units_of(found.groups, keys)
+    kept, scored = splitting.draw(labels, units, found.class_names, has_own=chosen is not None)
+    parts = Subset(train, kept), Subset(train, scored)
+    return Dataset(*parts, found.class_names, drawn_split=True, contents=contents)
+
+
+def _of(whole: Source, part: Source) -> str:
+    return f" (of {len(whole):,})" if len(part) < len(whole) else ""
+
+
+def summary_of(source: str, found: Found, sizes: str, used: Sequence[str], scaling: Scaling) -> str:
+    """A line on what was `found` in `source`, and another on anything that was left out.
+
+    Args:
+        source: As the user gave it.
+        found: The data.
+        sizes: Says how many images are used.
+        used: The splits that those are from.
+        scaling: For any deep images.
+    """
+    names, parts = list(found.class_names), [sizes]
+    if names:
+        listed = ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+        parts.append(f"{len(names):,} class{'es' * (len(names) > 1)} ({listed})")
+    if scaling.levels:
+        parts.append("levels from {:g} to {:g}".format(*scaling.levels))
+    first = f"read {source}{f' as {found.layout}' * bool(found.layout)}: {'; '.join(parts)}"
+    notes = [
+        f"left out the {split} split ({counted(len(images), 'image')})"
+        for split, images in found.sources.items()
+        if split not in used
+    ]
+    notes += [f"left out the {split} split, as {why}" for split, why in found.unusable.items()]
+    notes += found.notes
+    return f"{first}\n  {'; '.join(notes)}" if notes else first
 
 
 def limited(source: Source, limit: int, seed: int) -> Source:

@@ -81,6 +81,12 @@ def shuffled_indices(seed: int, count: int, places: np.ndarray) -> np.ndarray:
     return indices
 
 
+def spread_over(count: int, most: int) -> np.ndarray:
+    """A fixed sample: at most `most` of the indices below `count`, evenly spaced."""
+    size = min(count, most)
+    return np.arange(size) * count // max(size, 1)
+
+
 def in_parallel[Result](
     function: Callable[[int], Result], items: Sequence[int], workers: int | None, ahead: int = 64
 ) -> Iterator[Result]:

@@ -1,6 +1,9 @@
 """The config's `data` section."""
 
 import dataclasses
+from typing import ClassVar
+
+from ml_collections import ConfigDict
 
 from gbgm_jax.errors import require
 from gbgm_jax.options import Use, is_in, one_of, option
@@ -8,6 +11,8 @@ from gbgm_jax.preprocessing import Preprocessing
 
 # A run knows its data by their fingerprint, so they may move.
 _LOCATION = Use.PATH | Use.INCIDENTAL | Use.SHARED
+_READING = Use.INCIDENTAL | Use.SHARED | Use.EVAL  # The fingerprint shows what these change.
+_LABELS = ("folders", "masks", "labelme", "coco", "voc", "yolo", "yolo_keypoints", "yolo_outlines")
 
 
 def _check_share(name: str, share: float) -> None:
@@ -18,14 +23,33 @@ def _names_tfds(source: str) -> bool:
     return source.startswith("tfds:")
 
 
+def _names_files(source: str) -> bool:
+    return source != "sample" and not _names_tfds(source)
+
+
+def _check_levels(name: str, levels: tuple[float, ...]) -> None:
+    is_a_range = len(levels) == 2 and levels[0] < levels[1]
+    require(is_a_range or not levels, f"{name} must be (low, high), not {levels}")
+
+
 @dataclasses.dataclass(frozen=True)
 class DataOptions(Preprocessing):
     """Which images are read, and how."""
+
+    early_rules: ClassVar[bool] = False  # See `EarlyDataOptions`.
 
     source: str = option("sample", use=_LOCATION | Use.EVAL | Use.NAMES_EVAL)
     """A folder, a CSV, `tfds:NAME` or the bundled `sample`; see [Data](data.md)."""
     tfds_dir: str = option("", use=_LOCATION | Use.EVAL, when={"data.source": _names_tfds})
     """Where TFDS keeps its sets, if not in its usual folder."""
+    labels: str = option("", one_of("", *_LABELS), use=_READING, when={"data.source": _names_files})
+    """[Which labels to read](data.md#what-is-read), where a folder has two readings."""
+    split_folders: bool = option(True, use=_READING, when={"data.source": _names_files})
+    """Whether folders with names like `train` and `val` are splits."""
+    exclude: str = option("", use=_READING, when={"data.source": _names_files})
+    """Files and folders to leave out, as names or shell patterns with commas between them."""
+    levels: tuple[float, ...] = option((), _check_levels, use=Use.SHARED | Use.EVAL | Use.PREDICT)
+    """Black and white in [deep images](data.md#deep-images); by default from the training split."""
     eval_split: str = option(
         "", one_of("", "val", "test", "holdout"), use=Use.SHARED | Use.EVAL | Use.NAMES_EVAL
     )
@@ -53,6 +77,30 @@ class DataOptions(Preprocessing):
     resident_mb: int = option(1024, use=Use.INCIDENTAL)
     """A set of up to this size [stays on the device](data.md#loading)."""
 
+    @classmethod
+    def of(cls, section: "DataOptions | ConfigDict") -> "DataOptions":
+        """`section` itself, or else the options in that `data` section of a config."""
+        if isinstance(section, DataOptions):
+            return section
+        return cls(**{name: value for name, value in section.items() if value is not None})
+
+    @property
+    def excluded(self) -> list[str]:
+        """The patterns in `exclude`."""
+        patterns = (part.strip().removeprefix("./").strip("/") for part in self.exclude.split(","))
+        return list(filter(None, patterns))
+
+    def require_labels(self, *readable: str) -> None:
+        """Refuses a value of `labels` other than those that are `readable` for the task."""
+        require(
+            self.labels in ("", *readable),
+            f"data.labels={self.labels} does not apply to this task and source",
+        )
+
+    def under_early_rules(self) -> "EarlyDataOptions":
+        """The same options, for a run that was started before format version 3."""
+        return EarlyDataOptions(**dataclasses.asdict(self))
+
     def idle_on(self, drawn_split: bool) -> dict[str, str]:
         """The keys that have no effect unless the data need a `drawn_split`, with the reason."""
         names = [] if drawn_split else ["data.val_fraction"]
@@ -60,3 +108,13 @@ class DataOptions(Preprocessing):
             names.append("data.split_seed")
         reason = "the data have an evaluation split of their own"
         return {name: f"{name} has no effect, since {reason}" for name in names}
+
+
+class EarlyDataOptions(DataOptions):
+    """Reads data as runs before format version 3 did, so that they keep their split and pixels.
+
+    Those knew fewer names for splits and no split lists, drew a split without looking for copies,
+    and scaled each deep image by itself.
+    """
+
+    early_rules = True

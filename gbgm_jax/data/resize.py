@@ -6,6 +6,7 @@ import math
 import numpy as np
 from PIL import Image
 
+from gbgm_jax.data.decode.deep_images import EACH_ALONE, Scaling
 from gbgm_jax.data.decode.images import decode
 
 _ASPECTS = (3 / 4, 4 / 3)
@@ -60,16 +61,17 @@ class Resizer:
         resample = Image.Resampling[self.interpolation.upper()]
         return np.asarray(image.resize((self.size, self.size), resample, box))
 
-    def load(self, path: str) -> np.ndarray:
+    def load(self, path: str, scaling: Scaling = EACH_ALONE) -> np.ndarray:
         """Reads an image as evaluation would see it.
 
         Args:
             path: The image's file.
+            scaling: For an image with more than 8 bits a sample.
 
         Returns:
             The pixels, as uint8 `[size, size, 3]`.
         """
-        return self(decode(path, path, self.source_side))
+        return self(decode(path, path, self.source_side, scaling))
 
     def _central_box(self, width: int, height: int) -> Box:
         """The region that resizing the shorter side and then cropping would show."""

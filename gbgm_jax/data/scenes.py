@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.layouts.boxes import Kind, Objects
-from gbgm_jax.data.sources import SAMPLE_CLASSES, ArraySource, open_sample
+from gbgm_jax.data.sources import SAMPLE_CLASSES, ArraySource, Stored, open_sample
 
 SCENE_CLASSES = ("background", *SAMPLE_CLASSES)
 _SIDE, _ITEMS = 64, 3
@@ -61,6 +61,10 @@ class Scenes:
             box = Image.fromarray(shape).getbbox() or (0, 0, 0, 0)
             rows.append((*box, label, kind))
         return Image.fromarray(pixels), Objects.of(rows)
+
+    def stored(self, index: int) -> Stored:
+        shown = slice(_ITEMS * index, _ITEMS * (index + 1))
+        return Stored(self.items.images[shown].tobytes(), (self.items.labels[shown].tobytes(),))
 
     def identity(self) -> bytes:
         return b"scenes" + self.items.identity()

@@ -1,17 +1,18 @@
 """Sources: random access to labelled images."""
 
 import dataclasses
-import functools
 import hashlib
+import io
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
 
-from gbgm_jax.data.decode.images import decode
+from gbgm_jax.data.decode.deep_images import Scaling
+from gbgm_jax.data.decode.images import File, decode
 
 SAMPLE_CLASSES = (
     *("top", "trouser", "pullover", "dress", "coat"),
@@ -25,6 +26,18 @@ def digest(names: Sequence[str], *arrays: np.ndarray) -> bytes:
     for array in arrays:
         total.update(array.tobytes())
     return total.digest()
+
+
+class Stored(NamedTuple):
+    """What an example is made from. Text is a file's path, and bytes are the content itself."""
+
+    image: str | bytes
+    labels: tuple[str | bytes, ...]
+
+
+def path_or_bytes(file: File) -> str | bytes:
+    """A `file` as a part of `Stored`."""
+    return file[0].getvalue() if isinstance(file[0], io.BytesIO) else str(file[0])
 
 
 class Source(Protocol):
@@ -56,37 +69,42 @@ class Source(Protocol):
             uint8 `[H, W]` map of classes, `Objects` or `Marks`.
         """
 
+    def stored(self, index: int) -> Stored:
+        """What example `index` is made from, with nothing decoded. Its content identifies it."""
+
     def identity(self) -> bytes:
         """Bytes that change when the examples' names, order or listed labels do."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Dataset:
-    """The examples that a run trains on, and those that it is scored on.
+class Found(NamedTuple):
+    """A data set as it is given, before any split is drawn.
 
     Attributes:
-        train: The training examples.
-        eval: The evaluation examples.
-        class_names: The classes, in the order of their numbers. Unlabelled images have none.
-        drawn_split: Whether `eval` was held out of the training images, and not given.
-        skipped: The names of the examples that were left out as unreadable.
+        sources: One for each of `train`, `val` and `test` that exists.
+        class_names: The classes, in the order of their numbers.
+        layout: What kind of files they were read from, in a few words.
+        notes: What was left out, and anything else that the user should know.
+        groups: A group for each training example, or nothing. A drawn split keeps each whole.
+        unusable: For each split that is there but cannot be scored, the reason.
     """
 
-    train: Source
-    eval: Source
+    sources: Mapping[str, Source]
     class_names: Sequence[str]
-    drawn_split: bool = False
-    skipped: Sequence[str] = ()
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        """A hash of both splits' identities and the classes, by which a run knows its data."""
-        parts = (self.train.identity(), self.eval.identity(), repr(list(self.class_names)).encode())
-        return hashlib.sha256(b"\0".join(parts)).hexdigest()
+    layout: str = ""
+    notes: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    unusable: Mapping[str, str] = {}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class NamedSource:
+class Encoded:
+    """The base of sources that decode image files, and so need a `scaling` for deep ones."""
+
+    scaling: Scaling = dataclasses.field(default_factory=Scaling, kw_only=True)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NamedSource(Encoded):
     """The base of sources that keep a list of their examples' `names`."""
 
     names: Sequence[str]
@@ -99,7 +117,7 @@ class NamedSource:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class FileSource:
+class FileSource(Encoded):
     """Image files at `paths`, whose class numbers are the `[N]` `labels`."""
 
     root: str
@@ -119,7 +137,10 @@ class FileSource:
 
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
         path = os.path.join(self.root, self.paths[index])
-        return decode(path, path, at_least), int(self.labels[index])
+        return decode(path, path, at_least, self.scaling), int(self.labels[index])
+
+    def stored(self, index: int) -> Stored:
+        return Stored(os.path.join(self.root, self.paths[index]), (self.labels[index].tobytes(),))
 
     def identity(self) -> bytes:
         total = hashlib.sha256(self.labels.astype("<i4").tobytes())
@@ -145,6 +166,9 @@ class ArraySource:
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
         return Image.fromarray(self.images[index]).convert("RGB"), int(self.labels[index])
 
+    def stored(self, index: int) -> Stored:
+        return Stored(self.images[index].tobytes(), (self.labels[index].tobytes(),))
+
     def identity(self) -> bytes:
         return self.labels.astype("<i4").tobytes()
 
@@ -165,8 +189,39 @@ class Subset:
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Any]:
         return self.source.read(int(self.indices[index]), at_least)
 
+    def stored(self, index: int) -> Stored:
+        return self.source.stored(int(self.indices[index]))
+
     def identity(self) -> bytes:
         return self.source.identity() + self.indices.astype("<i8").tobytes()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Renumbered(Subset):
+    """A subset of classified images, in which each class `c` has become `numbers[c]`."""
+
+    numbers: np.ndarray
+
+    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
+        image, label = super().read(index, at_least)
+        return image, int(self.numbers[label])
+
+
+def unwrapped(source: Source) -> tuple[Source, np.ndarray]:
+    """The source below any subsets, and the index there of each example of `source`."""
+    if not isinstance(source, Subset):
+        return source, np.arange(len(source))
+    whole, indices = unwrapped(source.source)
+    return whole, indices[source.indices]
+
+
+def scaled(source: Source, scaling: Scaling) -> Source:
+    """`source`, with its deep images brought to 8 bits by this `scaling`."""
+    if isinstance(source, Subset):
+        return dataclasses.replace(source, source=scaled(source.source, scaling))
+    if isinstance(source, Encoded) and source.scaling != scaling:
+        return dataclasses.replace(source, scaling=scaling)
+    return source
 
 
 def labels_of(source: Source) -> np.ndarray:

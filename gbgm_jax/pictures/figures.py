@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, PngImagePlugin
 
 from gbgm_jax.errors import require
 from gbgm_jax.files import write_atomically
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_SOFTWARE = "gbgm_jax"
+_SOFTWARE, _PIXELS = "gbgm_jax", "SHA-256 of the pixels"
 _CELL_INCHES = 1.6
 _STRIP_LENGTH = 7
 _TITLE_INCHES = 0.36  # Two lines.
@@ -100,15 +101,21 @@ def _shortened(caption: str) -> str:
     return caption if len(caption) <= 28 else f"{caption[:12]}…{caption[-15:]}"
 
 
+def _digest(image: Image.Image) -> str:
+    return hashlib.sha256(image.tobytes()).hexdigest()
+
+
 def check_destination(path: Path) -> None:
-    """Refuses to replace a file that is not one of our own pictures."""
+    """Refuses to replace a file that is not one of our own pictures, as it was drawn."""
     require(path.suffix.lower() == ".png", f"{path} must end in .png")
     if not path.exists():
         return
     try:
         with Image.open(path, formats=["PNG"]) as existing:
             ours = existing.info.get("Software") == _SOFTWARE
-    except UnidentifiedImageError:
+            changed = _PIXELS in existing.info and existing.info[_PIXELS] != _digest(existing)
+            require(not changed, f"{path} has been drawn on, and is kept; choose another --out")
+    except OSError:
         ours = False
     require(ours, f"{path} exists and was not drawn by gbgm; choose another --out")
 
@@ -116,7 +123,11 @@ def check_destination(path: Path) -> None:
 def save_figure(figure: Figure, path: Path) -> None:
     """Writes `figure` as a PNG that is marked as ours, if `check_destination` allows `path`."""
     check_destination(path)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": _SOFTWARE})
+    drawn, buffer, marks = io.BytesIO(), io.BytesIO(), PngImagePlugin.PngInfo()
+    figure.savefig(drawn, format="png", pil_kwargs={"compress_level": 0})
+    with Image.open(drawn) as image:
+        marks.add_text("Software", _SOFTWARE)
+        marks.add_text(_PIXELS, _digest(image))
+        image.save(buffer, "PNG", pnginfo=marks, dpi=image.info["dpi"])
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, buffer.getvalue())

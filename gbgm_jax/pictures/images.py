@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.files import write_atomically
+from gbgm_jax.outputs import Outputs
 from gbgm_jax.pictures.figures import colours_of
 
 
@@ -33,6 +34,14 @@ def output_stems(paths: Sequence[str]) -> list[str]:
     stems = [os.path.splitext(name)[0] for name in names]
     uses = Counter(stem.lower() for stem in stems)
     return [s if uses[s.lower()] == 1 else name for s, name in zip(stems, names, strict=True)]
+
+
+def masks_and_overlays(folder: Path, paths: Sequence[str]) -> tuple[Outputs, list[tuple[str, str]]]:
+    """Where in `folder` a mask and an overlay go for each of `paths`, once all are known free."""
+    files = [(f"masks/{stem}.png", f"overlays/{stem}.jpg") for stem in output_stems(paths)]
+    outputs = Outputs(folder, "predict")
+    outputs.check((name for pair in files for name in pair), folders=("masks", "overlays"))
+    return outputs, files
 
 
 def save_image(image: Image.Image, path: Path) -> None:

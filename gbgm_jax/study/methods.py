@@ -60,7 +60,7 @@ def method_settings(settings: Settings, given: Values) -> dict[str, Settings]:
     known, custom = built_in_methods(settings, given), settings.study.custom or {}
     _check_custom(custom, known)
     unmasked, methods = {**_UNMASKED, **settings.task_class.unmasked}, {}
-    for name in _names(settings):
+    for name in method_names(settings):
         if ":" not in name:
             require_choice("method", name, known | custom)
         users_mask = {"mask.name": name, "mask.prob": given["mask.prob"]}
@@ -87,7 +87,8 @@ def _check_custom(custom: Mapping[str, Values], built_in: Collection[str]) -> No
             require(key not in shared, f"{name} sets {key}, which all methods must share")
 
 
-def _names(settings: Settings) -> list[str]:
+def method_names(settings: Settings) -> list[str]:
+    """The methods of a study with these `settings`. The first is the baseline."""
     study = settings.study
     usual = (
         ",".join(["none", *study.custom]) if study.custom else settings.task_class.default_methods

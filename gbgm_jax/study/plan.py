@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gbgm_jax.config import Settings, from_dict
+from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import require
 from gbgm_jax.files import read_record
 from gbgm_jax.train.logs import read_rows
@@ -30,6 +31,7 @@ class Outcome:
     parameters: int = 0
     masked_fraction: float = 0.0
     step_seconds: float = 0.0
+    copies: str = ""  # What there is to say of training images among those that were scored.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,6 +63,7 @@ class Run:
             parameters=result["parameters"],
             masked_fraction=float(removed),
             step_seconds=float(np.median([row["step_seconds"] for row in rows])),
+            copies=copies_in_words(result.get("copies", 0)),
         )
 
 

@@ -32,8 +32,8 @@ def write_reports(folder: Path, summary: Summary) -> None:
     write_atomically(folder / "report.tex", latex(summary).encode())
     rows = [_numbers(finding) for finding in summary.findings]
     write_csv(folder / "report.csv", list(rows[0]), (_cells(*row.values()) for row in rows))
-    fields = [field.name for field in dataclasses.fields(Outcome)]
-    runs = (_cells(*dataclasses.astuple(outcome)) for outcome in summary.outcomes)
+    fields = [field.name for field in dataclasses.fields(Outcome) if field.name != "copies"]
+    runs = (_cells(*(getattr(outcome, name) for name in fields)) for outcome in summary.outcomes)
     write_csv(folder / "runs.csv", fields, runs)
     save_figure(plot(summary), folder / "report.png")
 

@@ -14,15 +14,17 @@ from gbgm_jax.config import Settings, resolve
 from gbgm_jax.config.reading import portable_values
 from gbgm_jax.config.settings import nested, refuse_idle
 from gbgm_jax.data import DataOptions, Dataset
-from gbgm_jax.errors import InputError, require
-from gbgm_jax.files import local_path, refuse_existing, write_atomically, write_json
-from gbgm_jax.locks import BusyError, locked
+from gbgm_jax.errors import InputError
+from gbgm_jax.files import local_path, write_atomically, write_json
+from gbgm_jax.locks import BusyError
 from gbgm_jax.progress import say
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
 from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, Run, plan_runs, saved_config
-from gbgm_jax.study.reports import REPORT_FILES, write_reports
-from gbgm_jax.study.summary import Summary, summarise
+from gbgm_jax.study.reporting import check_report_files, report, report_from_folder
+from gbgm_jax.study.summary import Summary
 from gbgm_jax.train.loop import DivergedError, finish_run
+from gbgm_jax.train.origins import origins_of
+from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
 
 _TIMED_CALLS = 3
@@ -42,38 +44,36 @@ def compare(
         config: What the methods share. Its `study` section names them.
         workdir: The study's folder, which is made if need be.
         shard: `(i, n)` trains only every `n`th run from the `i`th, but reports on them all.
-        report_only: Train nothing, and report on what has finished.
+        report_only: Report on what has finished. That needs neither the data nor the weights.
         flags: The keys that were set for this study alone. One that no method reads is refused.
 
     Returns:
         Each method's scores and verdict.
     """
-    workdir, settings, given = local_path(workdir), resolve(config), portable_values(config)
+    workdir = local_path(workdir)
+    if report_only:
+        return report_from_folder(config, workdir)
+    settings, given = resolve(config), portable_values(config)
     methods = method_settings(settings, given)
     refuse_unread(settings, methods, flags)
     runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
     refuse_twins(methods, begun=[run.method for run in runs if run.folder.path.exists()])
     if (workdir / RECORD).exists():
         saved_config(workdir)
-    else:
-        require(not report_only, f"{workdir} is not a study folder")
-        refuse_existing(workdir, REPORT_FILES)
-    trainers = _build_trainers(methods)
+    check_report_files(workdir)
+    early_rules = any(RunFolder(path).has_early_rules for path in workdir.glob("runs/*/seed-*"))
+    trainers = _build_trainers(methods, early_rules)
     drawn_split = trainers[runs[0].method].dataset.drawn_split
     refuse_idle(settings.chosen, settings.data.idle_on(drawn_split))
+    origins = {name: origins_of(method) for name, method in methods.items()}
     for run in runs:
-        run.folder.check(run.settings, trainers[run.method].dataset)
+        run.folder.check(run.settings, trainers[run.method].dataset, origins[run.method])
+    for summary in dict.fromkeys(trainer.dataset.summary for trainer in trainers.values()):
+        say(summary)
     workdir.mkdir(parents=True, exist_ok=True)
     write_json(workdir / RECORD, {"format_version": FORMAT_VERSION, "config": nested(given)})
 
-    def report() -> Summary:
-        with locked(workdir / ".report.lock"):  # Shards may finish together.
-            metric = settings.task_class.metric.name
-            summary = summarise(settings, [run.outcome(metric) for run in runs])
-            write_reports(workdir, summary)
-        return summary
-
-    mine = [] if report_only else runs[shard[0] :: shard[1]]
+    mine = runs[shard[0] :: shard[1]]
     pending = [run for run in mine if run.folder.result() is None]
     durations: list[float] = []
     for done, run in enumerate(pending):
@@ -87,17 +87,17 @@ def compare(
             finish_run(run.settings, run.folder, trainer.dataset, trainer)
             durations.append(time.perf_counter() - started)
         if run is not pending[-1] and run.method == runs[-1].method:
-            report()
-    return report()
+            report(settings, runs, workdir)
+    return report(settings, runs, workdir)
 
 
-def _build_trainers(methods: dict[str, Settings]) -> dict[str, Trainer]:
+def _build_trainers(methods: dict[str, Settings], early_rules: bool) -> dict[str, Trainer]:
     """All of them before any run, so that a mistake in the last method costs no time."""
     datasets: dict[DataOptions, Dataset] = {}
     trainers: dict[str, Trainer] = {}
     for name, settings in methods.items():
         if settings.data not in datasets:
-            datasets[settings.data] = settings.open_dataset()
+            datasets[settings.data] = settings.open_dataset(early_rules)
         try:
             trainers[name] = Trainer(settings, datasets[settings.data])
             baseline = next(iter(trainers.values()))

@@ -102,6 +102,10 @@ def _notes(
             f"The intervals cover the variation between seeds on these {count:,} evaluation "
             "images, and not what other images would give."
         )
+    for copies in sorted({outcome.copies for outcome in outcomes} - {""}):
+        notes.append(
+            f"{copies.capitalize()}, which flatters every score. The check command lists them."
+        )
     if not settings.task_class.metric.higher_is_better:
         notes.append("A lower score is better.")
     notes += settings.own.study_notes()

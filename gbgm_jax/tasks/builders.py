@@ -24,11 +24,12 @@ def mask_function(options: MaskOptions, name: str) -> Callable[..., jax.Array]:
     """The built-in mask of this `name` with its `options`, or a user's `module:function`."""
     check_mask_name("mask", name)
     if ":" in name:
-        return _users_function(name)
+        return users_function(name)
     return functools.partial(masks.MASKS[name], **options.arguments(name))
 
 
-def _users_function(name: str) -> Callable[..., Any]:
+def users_function(name: str) -> Callable[..., Any]:
+    """Imports the user's `module:function` of this `name`."""
     module, _, attribute = name.partition(":")
     if "" not in sys.path:  # The installed command does not look in the working folder by itself.
         sys.path.append("")
@@ -56,7 +57,7 @@ def build_reusing(options: MaskAnyNetOptions) -> Reusing | None:
     if not options.enabled:
         return None
     strategy = options.reuse["strategy"]
-    function = _users_function(strategy) if ":" in strategy else reuse_function(options)
+    function = users_function(strategy) if ":" in strategy else reuse_function(options)
     return Reusing(function, options.prob)
 
 

@@ -26,7 +26,8 @@ class Prediction:
         out: The `--out` flag, if it was given.
         folder: Where to write without it.
         models: This task and any that it is shown `--against`, with their variables, by label.
-        readable: Leaves out a source's unreadable images, if the user asked for that.
+        readable: Scales a source's deep images as the model's own were, and leaves out
+            unreadable ones if the user asked for that.
         statistics: Runs the model over examples, and gives each one's `statistics`.
     """
 
@@ -66,6 +67,8 @@ class TaskCommands(abc.ABC):
         ignores: The other shared keys that it does not read. Setting one is refused.
         crops: The values of `augment.crop` that it can follow.
         labelled: Whether it reads the data's labels.
+        reads: The kind of data in `data.layouts.kinds` for which `check` chooses it, if any.
+        suggested_config: The bundled config that `check` then names.
         for_hub_weights: Settings for pretrained weights, which come with none of their own.
         report_files: What `write_report` may write.
         predict_flags: Which of `out`, `count` and `against` its `predict` reads.
@@ -80,6 +83,8 @@ class TaskCommands(abc.ABC):
     ignores: ClassVar[tuple[str, ...]] = ()
     crops: ClassVar[tuple[str, ...]] = ("pad", "resized", "none")
     labelled: ClassVar[bool] = True
+    reads: ClassVar[str] = ""
+    suggested_config: ClassVar[str] = ""
     for_hub_weights: ClassVar[Values] = {}
     report_files: ClassVar[tuple[str, ...]] = ("per_image.csv",)
     predict_flags: ClassVar[tuple[str, ...]] = ()
@@ -96,8 +101,8 @@ class TaskCommands(abc.ABC):
             class_names: A trained model's classes, or none before training.
 
         Returns:
-            A source for each of `train`, `val` and `test` that exists, and the classes. None
-            reads the data as images that are sorted into classes.
+            A source for each of `train`, `val` and `test` that exists, and the classes, as a
+            pair or as a `Found`. None reads the data as images that are sorted into classes.
         """
         return None
 

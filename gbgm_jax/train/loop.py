@@ -13,10 +13,12 @@ from ml_collections import ConfigDict
 from gbgm_jax.config import Settings, resolve
 from gbgm_jax.config.settings import refuse_idle
 from gbgm_jax.data import Dataset
+from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.interrupts import deferred_signals
+from gbgm_jax.train.origins import origins_of
 from gbgm_jax.train.run_folder import Result, RunFolder
 from gbgm_jax.train.step import State
 from gbgm_jax.train.stepper import Metrics
@@ -45,41 +47,50 @@ def train(config: ConfigDict, workdir: str | Path) -> Result:
         workdir: The run's folder, which is made if need be.
 
     Returns:
-        What `result.json` holds: the last `step`, its `metrics`, and the count of `parameters`.
+        What `result.json` holds: the last `step`, its `metrics`, the count of `parameters`, and
+        the count of `copies` of training images among those that were scored.
     """
     settings = resolve(config)
     settings.refuse_idle()
-    dataset = settings.open_dataset()
+    run = RunFolder(workdir)
+    dataset = settings.open_dataset(run.has_early_rules)
     refuse_idle(settings.chosen, settings.data.idle_on(dataset.drawn_split))
-    return finish_run(settings, RunFolder(workdir), dataset)
+    return finish_run(settings, run, dataset)
 
 
 def finish_run(
     settings: Settings, run: RunFolder, dataset: Dataset, trainer: Trainer | None = None
 ) -> Result:
     """As `train`. A `trainer` must have been built from the same `settings`, but for the seed."""
-    run.check(settings, dataset)
+    origins = origins_of(settings)
+    run.check(settings, dataset, origins)
     if result := run.result():
         say(f"{run.path} is already finished")
         return result
-    trainer = trainer or Trainer(settings, dataset)
+    of_a_study, trainer = trainer is not None, trainer or Trainer(settings, dataset)
     with contextlib.ExitStack() as stack:
         writer = stack.enter_context(Writer(run)) if is_lead_host() else None
         if writer:
-            run.check(settings, dataset)  # Another process may have written since the first look.
+            # Another process may have written since the first look.
+            run.check(settings, dataset, origins)
         saved = run.checkpoints.restore()
         state = trainer.restored_state(saved) if saved else trainer.initial_state(settings.seed)
         start = int(state.step)
         if len(set(from_all_hosts(np.int32(start)).tolist())) > 1:
             raise InputError(f"the hosts see different checkpoints; they must share {run.path}")
         if writer:
-            run.describe(settings, dataset, trainer.dtype)
+            run.describe(settings, dataset, origins, trainer.dtype)
+            if dataset.is_hashed_whole:  # Otherwise it would hold up the first step.
+                run.write_seen(settings, dataset)
             writer.open_logs(start + 1 if saved else 0)
         loop = _Loop(settings, trainer, writer, state)
         del saved, state  # The devices have their own copy.
-        loop.announce(len(dataset.train), len(dataset.class_names))
-        result = loop.finish()
+        if is_lead_host() and not of_a_study:  # A study says it once, for all of its runs.
+            say(dataset.summary)
+        loop.announce(dataset)
+        result = loop.finish() | {"copies": dataset.copies}
         if writer:
+            run.write_seen(settings, dataset)
             run.write_result(result)
     return result
 
@@ -98,18 +109,19 @@ class _Loop:
         self.shown_score = ""
         self.clock = time.perf_counter()
 
-    def announce(self, images: int, classes: int) -> None:
+    def announce(self, dataset: Dataset) -> None:
         if is_lead_host():
             resumed = f", resuming at {self.step:,}" if self.step else ""
-            sorted_into = f" in {classes} classes" if classes else ""
             wrapped = " with MaskAnyNet" if self.settings.model.maskanynet.enabled else ""
             say(
                 f"{self.settings.model.name}{wrapped} ({self.parameters:,} parameters), mask "
-                f"{self.settings.mask.name}, {images:,} images{sorted_into}, "
+                f"{self.settings.mask.name}, "
                 f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind} "
                 f"in {self.trainer.dtype}, "
                 f"{self.trainer.steps:,} steps{resumed}"
             )
+            if dataset.is_hashed_whole and dataset.copies:
+                say(copies_in_words(dataset.copies))
 
     def finish(self) -> Result:
         if self.step == 0 and self.settings.model.pretrained:

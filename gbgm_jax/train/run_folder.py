@@ -1,7 +1,7 @@
 """A run's folder: who may write to it, what it records, and whether a config may resume it."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +14,8 @@ import gbgm_jax
 from gbgm_jax.config import Settings, from_dict, read
 from gbgm_jax.config.settings import nested
 from gbgm_jax.data import Dataset
+from gbgm_jax.data.decode.deep_images import EARLY, Scaling
+from gbgm_jax.data.seen import SEEN, Seen
 from gbgm_jax.errors import require
 from gbgm_jax.files import (
     local_path,
@@ -27,8 +29,9 @@ from gbgm_jax.files import (
 from gbgm_jax.locks import locked
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
+from gbgm_jax.train.origins import Origin, has_changed
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "split.csv"
 _CHECKPOINTS = "checkpoints"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
@@ -72,24 +75,50 @@ class RunFolder:
             return []
         return [path for path, split in read_csv(self.path / _SPLIT) if split == "val"]
 
-    def check(self, settings: Settings, dataset: Dataset) -> None:
+    @property
+    def has_begun(self) -> bool:
+        """Whether it holds progress, which another run must not take for its own."""
+        return self.is_one(self.path) and bool(self.checkpoints.steps() or self.result())
+
+    @property
+    def has_early_rules(self) -> bool:
+        """Whether it has begun on data that were read as `EarlyDataOptions` say."""
+        return self.has_begun and self.record().get("early_rules", True)
+
+    def scaling(self) -> Scaling:
+        """How its deep images are brought to 8 bits."""
+        record = self.record()
+        return Scaling.from_dict(record["scaling"]) if "scaling" in record else EARLY
+
+    def changed_data(self, dataset: Dataset) -> list[str]:
+        """The parts of `dataset` that differ from those that the run was started on."""
+        before = self.record()["data_fingerprint"]
+        if isinstance(before, str):
+            return [] if before == dataset.early_fingerprint else ["files or labels"]
+        changed = [part for part, digest in dataset.fingerprint.items() if before[part] != digest]
+        return changed or ["levels"] * (self.scaling() != dataset.scaling)
+
+    def check(self, settings: Settings, dataset: Dataset, origins: Mapping[str, Origin]) -> None:
         """Refuses a folder that holds another program's files, or another run's progress."""
         if not self.is_one(self.path):
-            refuse_existing(self.path, (_CONFIG, _RESULT, _SPLIT, METRICS, _CHECKPOINTS))
+            refuse_existing(self.path, (_CONFIG, _RESULT, _SPLIT, SEEN, METRICS, _CHECKPOINTS))
             return
-        record = self.record()
-        if not self.checkpoints.steps() and not self.result():
+        earlier = self.record().get("origins", {})
+        if not self.has_begun:
             return
         before, now = read(self.config()).deciding(), settings.deciding()
         if "auto" in (before["train.dtype"], now["train.dtype"]):  # Each machine chooses.
             del now["train.dtype"]
-        changes = [
-            f"{key} was {before[key]!r}, now {now[key]!r}"
-            for key in now
-            if key in before and before[key] != now[key]
-        ]
-        if not changes and record["data_fingerprint"] != dataset.fingerprint:
-            changes = [f"the files or labels of data.source ({settings.data.source}) have changed"]
+        changes = []
+        for key, value in now.items():
+            if key in earlier and key in origins:  # What it names may have moved.
+                changes += [f"{key} ({value}) has changed"] * has_changed(
+                    earlier[key], origins[key]
+                )
+            elif key in before and before[key] != value:
+                changes.append(f"{key} was {before[key]!r}, now {value!r}")
+        if not changes and (parts := self.changed_data(dataset)):
+            changes = [f"the {', '.join(parts)} of {settings.data.source} have changed"]
         require(
             not changes,
             f"{self.path} holds a different run ({'; '.join(changes)}); use another --workdir",
@@ -100,8 +129,13 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         return locked(self.path / ".lock", busy=f"another process is training in {self.path}")
 
-    def describe(self, settings: Settings, dataset: Dataset, dtype: str) -> None:
+    def describe(
+        self, settings: Settings, dataset: Dataset, origins: Mapping[str, Origin], dtype: str
+    ) -> None:
         """Writes the record, the config and any drawn split. `dtype` is the precision in use."""
+        if not self.has_begun:  # An earlier start may have had other data.
+            for name in (_SPLIT, SEEN):
+                (self.path / name).unlink(missing_ok=True)
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         record = {
             "format_version": FORMAT_VERSION,
@@ -110,6 +144,9 @@ class RunFolder:
             "device": jax.local_devices()[0].device_kind,
             "dtype": dtype,
             "data_fingerprint": dataset.fingerprint,
+            "origins": origins,
+            "early_rules": dataset.early_rules,
+            "scaling": dataset.scaling._asdict(),
             "examples": {"train": len(dataset.train), "eval": len(dataset.eval)},
             "skipped": list(dataset.skipped),
             "class_names": list(dataset.class_names),
@@ -117,8 +154,23 @@ class RunFolder:
         write_json(self.path / _RECORD, record)
         write_json(self.path / _CONFIG, nested(settings.values))
         if not dataset.drawn_split:
-            (self.path / _SPLIT).unlink(missing_ok=True)
             return
         splits = (("train", dataset.train), ("val", dataset.eval))
         rows = ((source.name(i), split) for split, source in splits for i in range(len(source)))
         write_csv(self.path / _SPLIT, ("path", "split"), rows)
+
+    def write_seen(self, settings: Settings, dataset: Dataset) -> None:
+        """Records which images the run and its starting weights have seen, unless it has before."""
+        if not (self.path / SEEN).exists():
+            seen_by(settings, dataset).write(self.path)
+
+
+def seen_by(settings: Settings, dataset: Dataset) -> Seen:
+    """The images that a run with these `settings` sees, with any that its local weights saw."""
+    return dataset.seen().after(seen_by_weights(settings.model.pretrained))
+
+
+def seen_by_weights(source: str) -> Seen | None:
+    """What an export records, if `source` is its folder or a file in that."""
+    path = Path(source).expanduser()
+    return Seen.read(path if path.is_dir() else path.parent) if source and path.exists() else None

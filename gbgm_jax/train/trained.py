@@ -1,5 +1,6 @@
 """A trained model, from a run folder, an export or pretrained weights."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +10,17 @@ from ml_collections import ConfigDict
 
 from gbgm_jax import models
 from gbgm_jax.config import Settings, from_dict, override, read, resolve
-from gbgm_jax.errors import require
+from gbgm_jax.data.decode.deep_images import Scaling
+from gbgm_jax.data.evaluation import scaling_for
+from gbgm_jax.data.seen import Seen
+from gbgm_jax.data.sources import Source, scaled
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.models.weights.cards import class_names_of
 from gbgm_jax.models.weights.loading import load_tensors, read_tensors
 from gbgm_jax.options import Values
 from gbgm_jax.progress import say
 from gbgm_jax.tasks import TASKS, ImageTask
-from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.train.run_folder import RunFolder, seen_by, seen_by_weights
 from gbgm_jax.trees import Variables
 
 
@@ -30,6 +36,8 @@ class Trained:
         run: Its run's folder, if it came from one.
         step: The step of that run's checkpoint.
         named: Whether the class names are those of a data set's folders or table.
+        scaling: How its deep images were brought to 8 bits.
+        weights: Where it came from, if not from a run.
     """
 
     settings: Settings
@@ -39,11 +47,32 @@ class Trained:
     run: RunFolder | None = None
     step: int | None = None
     named: bool = True
+    scaling: Scaling = dataclasses.field(default_factory=Scaling)
+    weights: str = ""
 
     @property
     def folder(self) -> Path:
         """Where a command writes by default."""
         return self.run.path if self.run else Path()
+
+    def seen(self) -> Seen | None:
+        """The images that it trained on and was scored on, if that can be known.
+
+        A run that has not recorded them is asked for its data, if those are still as they were.
+        """
+        if not self.run:
+            return seen_by_weights(self.weights)
+        recorded, settings = Seen.read(self.run.path), read(self.run.config())
+        if recorded or not Path(settings.data.source).exists():
+            return recorded
+        with contextlib.suppress(InputError):
+            dataset = settings.open_dataset(self.run.has_early_rules)
+            return None if self.run.changed_data(dataset) else seen_by(settings, dataset)
+        return None
+
+    def scaled(self, source: Source) -> Source:
+        """`source`, with any deep images scaled as the model's own were."""
+        return scaled(source, scaling_for(source, self.settings.data, self.scaling))
 
     def with_overrides(self, overrides: Values) -> "Trained":
         """The same weights, under settings with these `overrides` by dotted key."""
@@ -77,9 +106,8 @@ def load_run(workdir: str | Path) -> Trained:
     else:
         require(result["step"] == step, f"the last checkpoint of {workdir} is missing or damaged")
     variables = saved["average" if "average" in saved else "variables"]
-    return Trained(
-        settings, class_names, _inference_task(settings, class_names), variables, run, step
-    )
+    task = _inference_task(settings, class_names)
+    return Trained(settings, class_names, task, variables, run, step, scaling=run.scaling())
 
 
 def load_weights(source: str) -> Trained:
@@ -93,10 +121,13 @@ def load_weights(source: str) -> Trained:
         settings = resolve(
             from_dict({**values, "data.source": "", **TASKS[card.task].for_hub_weights})
         )
-    class_names = card.class_names or [str(number) for number in range(card.num_classes or 0)]
+    class_names = class_names_of(card, source)
     task = _inference_task(settings, class_names)
     variables = load_tensors(task.model, read_tensors(source), source, jax.random.key(0))
-    return Trained(settings, class_names, task, variables, named=card.run_config is not None)
+    named = card.run_config is not None
+    return Trained(
+        settings, class_names, task, variables, named=named, scaling=card.scaling, weights=source
+    )
 
 
 def load_trained(source: str | Path) -> Trained:

@@ -155,7 +155,6 @@ def test_yolo_lines_as_people_save_them(line, tmp_path):
         (as_xml_beside, "val/a.xml", voc_text([], size=(40, 80)), "a.jpg is 80x40, but"),
         (as_xml_beside, "val/a.xml", voc_text(BOXES["c"]).replace("cat", "Cat"), "'Cat'"),
         (as_coco, "annotations/instances_val2017.json", '{"images": []}', "is not a COCO file"),
-        (as_coco, "annotations/val.json", "{}", "could both be the val split"),
     ],
 )
 def test_bad_labels_are_named(write, file, text, cause, tmp_path):
@@ -164,6 +163,14 @@ def test_bad_labels_are_named(write, file, text, cause, tmp_path):
     (tmp_path / file).write_text(text)
     with pytest.raises(InputError, match=cause):
         opened(tmp_path).eval.read(0)
+
+
+def test_two_coco_files_for_one_split_are_refused(tmp_path):
+    for split in ("train", "val"):
+        as_coco(tmp_path, split)
+    write_coco(tmp_path / "annotations/val.json", BOXES, NAMES, SIZE)
+    with pytest.raises(InputError, match="could both be the val split"):
+        opened(tmp_path)
 
 
 @pytest.mark.parametrize("turn", [5, 6, 7, 8])

@@ -83,7 +83,7 @@ DEEP = PICTURE.astype(np.uint16) * 257
         (np.rot90(DEEP), {"extratags": [(274, "H", 1, 6)]}, PICTURE),
         (DEEP[..., 0] >> 4, {"bitspersample": 12}, PICTURE[..., :1]),
         (~DEEP[..., 0], {"photometric": "miniswhite"}, PICTURE[..., :1]),
-        (DEEP.transpose(2, 0, 1), {"imagej": True}, PICTURE[..., :1]),
+        (DEEP, {"photometric": "minisblack", "planarconfig": "contig"}, PICTURE),
         (np.float32(RAMP / 255), {"byteorder": ">", "compression": "zlib"}, RAMP[..., None]),
         (RAMP.astype(np.uint32) << 24, {}, RAMP[..., None]),
         (np.dstack([DEEP, DEEP[..., 0] * 0]), {"extrasamples": ["unassalpha"]}, 255),

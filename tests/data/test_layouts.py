@@ -120,7 +120,7 @@ def test_imagenets_flat_validation_folder(tmp_path, nesting):
         (["a/1.jpg", "a/2.jpg"], "one class"),
         (["a/1.jpg", "b/1.jpg"], "too few images"),
         (["trian/a/1.jpg", "val/a/1.jpg"], "no train/ folder"),
-        (["train/a/1.jpg", "val/a/1.jpg", "valid/a/1.jpg"], "both val/ and valid/"),
+        (["train/a/1.jpg", "val/a/1.jpg", "valid/a/1.jpg"], "valid and val/ are both val"),
     ],
 )
 def test_unusable_folders(tmp_path, files, cause):

@@ -1,5 +1,6 @@
 import pytest
 
+from gbgm_jax.config import read
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.evaluation import open_evaluation
 from gbgm_jax.errors import InputError
@@ -18,10 +19,10 @@ def test_a_seed_chooses_the_classes():
 
 def test_a_list_chooses_the_classes_of_every_split(folder, tmp_path):
     (tmp_path / "list.txt").write_text("\ufeffc\tthe third\r\n\r\n a \r\n")
-    data = small_config(folder, {"data.class_list": str(tmp_path / "list.txt")}).data
+    data = read(small_config(folder, {"data.class_list": str(tmp_path / "list.txt")})).data
     dataset = open_dataset(data)
     assert dataset.class_names == ["a", "c"]
-    for source in (dataset.eval, open_evaluation(data, ["a", "c"], by_name=True)):
+    for source in (dataset.eval, open_evaluation(data, ["a", "c"], by_name=True)[0]):
         assert [source.read(i)[1] for i in range(len(source))] == [0] * 13 + [1] * 12
     (tmp_path / "list.txt").write_text("a\nz\n")
     with pytest.raises(InputError, match=r"line 2.*'z'"):

@@ -55,6 +55,13 @@ def test_a_prepared_set_reads_by_name_and_by_path(tmp_path, form):
             assert read == {(IMAGES[i].tobytes(), i % 3) for i in indices}
 
 
+def test_a_drawn_split_is_stratified(tmp_path):
+    prepare(tmp_path)
+    for seed in range(8):
+        held = opened(tmp_path, eval_split="holdout", split_seed=seed).eval
+        assert sorted(held.read(index)[1] for index in range(len(held))) == [0, 1, 2]
+
+
 def test_training_streams_from_tfds(tmp_path):
     prepare(tmp_path)
     config = small_config("tfds:swatches", {"data.tfds_dir": str(tmp_path), "data.resident_mb": 0})

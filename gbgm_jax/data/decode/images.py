@@ -15,7 +15,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from gbgm_jax.data.decode.deep_images import open_deep_tiff, to_eight_bits
+from gbgm_jax.data.decode.deep_images import EACH_ALONE, Deep, Scaling, from_pillow, from_tiff
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import MissingExtraError, import_extra
 
@@ -38,11 +38,13 @@ File = tuple[str | BinaryIO, str]  # What to read, and its name in messages.
 Readable = str | os.PathLike[str] | BinaryIO  # A stream is closed once it has been read.
 
 
-def load_image(path: str | os.PathLike[str]) -> np.ndarray:
+def load_image(path: str | os.PathLike[str], levels: tuple[float, ...] = ()) -> np.ndarray:
     """Reads an image as a viewer shows it: upright, in sRGB, with transparency on white.
 
     Args:
         path: An image file of up to 300 million pixels. Its content decides the format.
+        levels: For more than 8 bits a sample, the values that become black and white. By default
+            they follow from this file alone, so give them for the images of a set.
 
     Returns:
         The pixels, as uint8 `[H, W, 3]`.
@@ -50,7 +52,7 @@ def load_image(path: str | os.PathLike[str]) -> np.ndarray:
     Raises:
         InputError: The file cannot be read, or its format needs an extra that is not installed.
     """
-    return np.array(decode(path, os.fspath(path)))
+    return np.array(decode(path, os.fspath(path), scaling=EACH_ALONE._replace(levels=levels)))
 
 
 def lift_pillows_limit() -> None:
@@ -63,10 +65,26 @@ def lift_pillows_limit() -> None:
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def decode(file: Readable, name: str, at_least: int | None = None) -> Image.Image:
+def decode(
+    file: Readable, name: str, at_least: int | None = None, scaling: Scaling = EACH_ALONE
+) -> Image.Image:
     """`load_image` as a Pillow image in RGB. The arguments are those of `opened`."""
-    with opened(file, name, at_least) as image:
+    with opened(file, name, at_least, scaling) as image:
         return _to_srgb(image)
+
+
+def deep_values(file: Readable, name: str) -> np.ndarray | None:
+    """The `[H, W, C]` values of the file called `name`; None if it has at most 8 bits a sample."""
+    with _reading(file, name) as stream:
+        found = _open(stream, name, EACH_ALONE)
+        return found.values if isinstance(found, Deep) and found.values.itemsize > 1 else None
+
+
+def distinct_pixels(path: str) -> bytes:
+    """Bytes that are equal for the same picture in any format, at its full depth."""
+    values = deep_values(path, path)
+    pixels = load_image(path) if values is None else values.astype(np.float64)
+    return repr(pixels.shape).encode() + pixels.tobytes()
 
 
 def orientation(file: Readable, name: str) -> int:
@@ -77,7 +95,7 @@ def orientation(file: Readable, name: str) -> int:
 
 @contextlib.contextmanager
 def opened(
-    file: Readable, name: str, at_least: int | None = None, raw: bool = False
+    file: Readable, name: str, at_least: int | None = None, scaling: Scaling | None = EACH_ALONE
 ) -> Iterator[Image.Image]:
     """Yields the upright image in its own mode. A failure becomes an `InputError` that names it.
 
@@ -85,20 +103,27 @@ def opened(
         file: A path or a binary stream.
         name: What messages call the file.
         at_least: If given, a large JPEG may be decoded smaller, with sides of this or more.
-        raw: Leave the values of a TIFF with more than 8 bits a sample unscaled.
+        scaling: For an image with more than 8 bits a sample. None leaves its values as they are.
     """
     with _reading(file, name) as stream:
-        deep = None if raw else open_deep_tiff(stream, name, MAX_PIXELS)
-        image = deep or identify(stream, name)
+        image = _open(stream, name, scaling) if scaling else identify(stream, name)
+        if isinstance(image, Deep):
+            image = image.image(scaling if scaling and image.bits != 8 else EACH_ALONE)
         if at_least:
             image.draft(None, (at_least, at_least))
         # AVIF's decoder stops at half of Pillow's limit, which a 48-megapixel photo is past.
         if image.format == "AVIF" and 2 * math.prod(image.size) > (Image.MAX_IMAGE_PIXELS or 0):
             with _without_pillows_limit():
                 image.load()
-        _scale_transparent_colour(image)
         ImageOps.exif_transpose(image, in_place=True)
         yield image
+
+
+def _open(stream: BinaryIO, name: str, scaling: Scaling) -> Deep | Image.Image:
+    if deep := from_tiff(stream, name, MAX_PIXELS, scaling.first_band):
+        return deep
+    image = identify(stream, name)
+    return from_pillow(image, lambda: identify(stream, name), scaling.first_band) or image
 
 
 def identify(stream: BinaryIO, name: str) -> Image.Image:
@@ -164,17 +189,8 @@ def _reading(file: Readable, name: str) -> Iterator[BinaryIO]:
         raise InputError(f"cannot read {name}: {reason}") from error
 
 
-def _scale_transparent_colour(image: Image.Image) -> None:
-    """Pillow brings a PNG's pixels to 8 bits, but not the colour that is marked transparent."""
-    colour, tiles = image.info.get("transparency"), getattr(image, "tile", None)
-    if image.format == "PNG" and colour is not None and tiles and tiles[0].args == "RGB;16B":
-        image.info["transparency"] = tuple(value >> 8 for value in colour)
-
-
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = _deep_grey(image)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
@@ -189,14 +205,6 @@ def _to_srgb(image: Image.Image) -> Image.Image:
     if alpha is None:
         return image
     return Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-
-
-def _deep_grey(image: Image.Image) -> Image.Image:
-    values = np.asarray(image)
-    grey = Image.fromarray(to_eight_bits(values, None if image.mode == "F" else 16))
-    if "transparency" in image.info:
-        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return grey
 
 
 @functools.lru_cache(maxsize=32)

@@ -1,125 +1,171 @@
-"""Detection data in folders: COCO, VOC or YOLO labels, told apart by their files."""
+"""Detection data in folders: COCO, VOC, YOLO or labelme, told apart by their files."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from gbgm_jax.data.layouts.boxes import Annotation, BoxSource, Objects, with_shared_classes
-from gbgm_jax.data.layouts.coco import find_coco, read_coco
-from gbgm_jax.data.layouts.folders import entries, find_images
-from gbgm_jax.data.layouts.paired_folders import paired_layout
-from gbgm_jax.data.layouts.voc import Pairs, find_voc, read_voc
-from gbgm_jax.data.layouts.yolo_labels import MOST_CLASSES, NAME_FILES, read_yolo, yolo_names
-from gbgm_jax.errors import InputError, require
-from gbgm_jax.progress import progress_bar, say
+from gbgm_jax.data.layouts import coco, labelme
+from gbgm_jax.data.layouts.boxes import (
+    Annotation,
+    BoxSource,
+    Objects,
+    require_one_spelling,
+    with_shared_classes,
+)
+from gbgm_jax.data.layouts.class_lists import names_classes
+from gbgm_jax.data.layouts.mask_folders import survey_labelled
+from gbgm_jax.data.layouts.matching import pair_up, roles
+from gbgm_jax.data.layouts.splits import (
+    BySplit,
+    find_lists,
+    require_lists_fit_folders,
+    sort_into_splits,
+    without_unlabelled_test,
+)
+from gbgm_jax.data.layouts.survey import Survey, wrapped
+from gbgm_jax.data.layouts.voc import read_voc
+from gbgm_jax.data.layouts.words import IMAGES, LABELS
+from gbgm_jax.data.layouts.yolo_labels import read_yolo
+from gbgm_jax.data.layouts.yolo_sets import YAML, YoloSet, folder_of_yaml
+from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.sources import Found
+from gbgm_jax.errors import require
+from gbgm_jax.progress import counted, progress_bar
 
-Listed = dict[str, tuple[BoxSource, Sequence[str]]]  # Each split, with its own class names.
+Pairs = dict[str, str]  # The label file of each image that has one.
+_LAYOUTS = {"voc": "VOC's XML", "yolo": "YOLO's text", "labelme": "labelme's JSON"}
 _EMPTY = Annotation(Objects.none())  # For an image with no label file.
 
 
-def list_box_folders(
-    source: str, class_names: Sequence[str] = ()
-) -> tuple[Mapping[str, BoxSource], Sequence[str]]:
+def list_box_folders(options: DataOptions, class_names: Sequence[str] = ()) -> Found:
     """Lists images with boxes.
 
     Args:
-        source: A folder, a COCO file, or YOLO's data.yaml.
+        options: A config's `data` section, whose `source` is a folder, a COCO file or a data.yaml.
         class_names: A trained model's classes, if there is one.
-
-    Returns:
-        The sources by split, and the classes.
     """
-    path = Path(source).expanduser()
+    options.require_labels("coco", "voc", "labelme", "yolo", "yolo_keypoints", "yolo_outlines")
+    path, wanted = Path(options.source).expanduser(), options.labels.partition("_")[0]
     require(path.exists(), f"data.source {path} does not exist")
-    if path.suffix.lower() == ".json":
-        root = path.parents[1] if path.parent.name.lower() == "annotations" else path.parent
-        return with_shared_classes({"train": read_coco(path, root)}, class_names)
+    if path.is_file() and path.suffix.lower() == ".json":
+        return coco.list_file(path, options, class_names)
+    yaml = path if path.is_file() else None
     require(
-        path.is_dir() or path.suffix.lower() in (".yaml", ".yml"),
+        not yaml or path.suffix.lower() in YAML,
         f"data.source {path} is not a folder, a COCO file or YOLO's data.yaml",
     )
-    root = path if path.is_dir() else path.parent
-    return with_shared_classes(_list(root, class_names), class_names)
-
-
-def _list(root: Path, of_model: Sequence[str]) -> Listed:
-    if splits := find_voc(root):
-        return _from_xml(root, splits)
-    top, folders = paired_layout(root, ("labels", "annotations"), "labels", side_by_side=True)
-    for ending in (".xml", ".txt"):
-        paired = {split: _paired(*pair, ending) for split, pair in folders.items()}
-        splits = {split: pairs for split, pairs in paired.items() if any(file for _, file in pairs)}
-        if not splits:
-            continue
-        for split in folders.keys() - splits.keys() - {"test"}:
-            raise InputError(f"{folders[split][1]} has no {ending} labels for the {split} images")
-        if ending == ".xml":
-            return _from_xml(top, splits)
-        places = [top]
-        for _, labels in folders.values():
-            places += [labels, labels.parent]
-        inside = [place for place in places if place.is_relative_to(top)]
-        return _from_text(top, splits, yolo_names(inside), of_model)
-    if files := find_coco(root):
-        return {split: read_coco(path, root) for split, path in files.items()}
-    inner = entries(root)[0]
+    survey = survey_labelled(options, folder_of_yaml(yaml) if yaml else path)
+    formats = find_label_files(survey, wanted or "yolo" * bool(yaml))
+    files = coco.find_files(survey) if wanted in ("", "coco") and not yaml else []
     require(
-        len(inner) == 1 and not (root / inner[0]).samefile(root),
-        f"{root} has no boxes: no COCO JSON file, and no VOC XML or YOLO text file for any image",
+        formats or files,
+        f"{path} has no boxes: no COCO file, and no VOC, YOLO or labelme file for any image",
     )
-    return _list(root / inner[0], of_model)
+    in_coco = [coco.read(survey, survey.top / file) for file in files]
+    if in_coco:
+        formats["coco"] = {image: one.name for one in in_coco for image in one.annotations}
+    form = _main_format(survey, formats)
+    if form == "coco":
+        return coco.list_files(survey, in_coco, class_names)
+    return _list_per_image(survey, form, formats[form], yaml, class_names)
 
 
-def _paired(images: Path, labels: Path, ending: str) -> Pairs:
-    files = {
-        os.path.splitext(path.relative_to(labels).as_posix())[0]: path
-        for path in labels.rglob("[!.]*")
-        if path.suffix.lower() == ending and path.name not in NAME_FILES
+def find_label_files(survey: Survey, only: str = "") -> dict[str, Pairs]:
+    """The files of each format that has one for each image; of `only` that one, if it is named."""
+    finders = {
+        "voc": lambda: survey.unused(".xml"),
+        "yolo": lambda: [path for path in survey.unused(".txt") if not names_classes(path)],
+        "labelme": lambda: labelme.find_files(survey),
     }
-    names = find_images(images) if files else ()
-    pairs: Pairs = [(images / name, files.get(os.path.splitext(name)[0])) for name in names]
-    bare = [image for image, file in pairs if not file]
-    if 0 < len(bare) < len(pairs):
-        say(f"read {len(bare):,} images with no label file as having no objects, such as {bare[0]}")
-    return pairs
+    role_of, images = roles(survey), survey.tree.all_images()
+    files = {form: find() for form, find in finders.items() if only in ("", form)}
+    images = [path for path in images if role_of[survey.folder_of(path).path] != LABELS] or images
+    formats = {form: pair_up(survey, images, paths) for form, paths in files.items() if paths}
+    return {form: pairs for form, pairs in formats.items() if pairs}
 
 
-def _source(root: Path, pairs: Pairs, annotations: list[Annotation]) -> BoxSource:
-    paths = [str(image) for image, _ in pairs]
-    names = [image.relative_to(root).as_posix() for image, _ in pairs]
-    return BoxSource(names, lambda index: (paths[index], paths[index]), annotations)
+def _main_format(survey: Survey, formats: Mapping[str, Pairs]) -> str:
+    """Another format may only repeat the labels of a few images, and is then left out."""
+    main = max(formats, key=lambda form: len(formats[form]))
+    for form, pairs in formats.items():
+        if form == main:
+            continue
+        only_there = pairs.keys() - formats[main].keys()
+        if only_there or 2 * len(pairs) > len(formats[main]):
+            file = pairs[min(only_there or pairs)]
+            reason = f"is a {form} label file, beside {main} ones"
+            survey.refuse(file, reason, f"choose with data.labels={main} or {form}")
+        survey.leave(set(pairs.values()), f"{form} file", f"beside the {main} labels")
+    return main
 
 
-def _label_files(pairs: Pairs) -> Iterable[Path | None]:
-    files = [file for _, file in pairs]
-    return progress_bar("reading labels", iterable=files, leave=False)
+def _list_per_image(
+    survey: Survey, form: str, pairs: Pairs, yaml: Path | None, of_model: Sequence[str]
+) -> Found:
+    survey.use(pairs.values())
+    folders, ending = set(map(survey.folder_of, pairs.values())), Path(min(pairs.values())).suffix
+    yolo = YoloSet(survey, yaml) if form == "yolo" else None
+    splits = _splits(survey, pairs, yolo)
+    spare = [path for path in survey.unused(ending.lower()) if survey.folder_of(path) in folders]
+    survey.leave([p for p in spare if not names_classes(p)], "label file", "with no image")
+
+    images = [path for paths in splits.values() for path in paths]
+    if bare := [path for path in images if path not in pairs]:
+        if survey.folder_of(bare[0]).name == "JPEGImages" and form == "voc":
+            survey.refuse(bare[0], "has no XML file", "add one")
+        count = counted(len(bare), "image")
+        survey.notes.append(f"took {count} with no label file as having no objects ({bare[0]})")
+    files = {image: pairs[image] for image in images if image in pairs}
+    if yolo:
+        annotations, names = read_yolo(yolo, files, of_model)
+    else:
+        annotations, names = _read_named(survey, form, files)
+
+    listed, start = {}, wrapped(survey).path
+    for split, paths in splits.items():
+        short = [path.removeprefix(start) for path in paths]
+        own = [annotations.get(path, _EMPTY) for path in paths]
+        source = BoxSource.of_files(short, [str(survey.top / path) for path in paths], own)
+        listed[split] = (source, names) if yolo else _with_its_own_classes(source, names)
+    return survey.found(*with_shared_classes(listed, of_model), _LAYOUTS[form])
 
 
-def _from_xml(root: Path, splits: Mapping[str, Pairs]) -> Listed:
-    listed: Listed = {}
-    for split, pairs in splits.items():
-        numbers: dict[str, int] = {}
-        annotations = [read_voc(file, numbers) if file else _EMPTY for file in _label_files(pairs)]
-        names = sorted(numbers)
-        sorted_numbers = np.array([names.index(name) for name in numbers])
-        listed[split] = _source(root, pairs, annotations).renumbered(sorted_numbers), names
-    return listed
+def _splits(survey: Survey, pairs: Pairs, yolo: YoloSet | None) -> BySplit:
+    """An image with no label file is an example if it lies, or is listed, among those that have."""
+    images, role_of = survey.tree.all_images(), roles(survey)
+    labelled, wanted = set(map(survey.folder_of, pairs)), []
+    for folder in survey.folders.values():
+        role = role_of[folder.path]
+        if folder in labelled or role == IMAGES or (folder.split and role != LABELS):
+            wanted += folder.images
+    lists = yolo.lists(wanted) if yolo else {}
+    if not lists:
+        lists = dict(find_lists(survey, wanted or images, pairs, kit="Main"))
+        require_lists_fit_folders(survey, lists)
+    return without_unlabelled_test(survey, sort_into_splits(survey, wanted, lists), pairs)
 
 
-def _from_text(
-    root: Path, splits: Mapping[str, Pairs], names: Sequence[str], of_model: Sequence[str]
-) -> Listed:
-    names = names or of_model
-    limit = len(names) or MOST_CLASSES
-    sources = {}
-    for split, pairs in splits.items():
-        annotations = [read_yolo(file, limit) if file else _EMPTY for file in _label_files(pairs)]
-        sources[split] = _source(root, pairs, annotations)
-    used = (objects.classes for source in sources.values() for objects, _ in source.annotations)
-    count = 1 + max(int(classes.max(initial=-1)) for classes in used)
-    if names and names is not of_model and count == len(names) - 1:
-        say(f"no box is a {names[-1]!r}; if the list of names has a title, remove it")
-    names = names or [str(number) for number in range(count)]
-    return {split: (source, names) for split, source in sources.items()}
+def _read_named(
+    survey: Survey, form: str, files: Pairs
+) -> tuple[dict[str, Annotation], Sequence[str]]:
+    """Reads label files that name their classes. Those are numbered as they first appear."""
+    numbers, first_files, annotations = dict[str, int](), dict[str, str](), {}
+    images: Iterable[str] = progress_bar("reading labels", iterable=files, leave=False)
+    for image in images:
+        path = survey.top / files[image]
+        if form == "voc":
+            annotations[image] = read_voc(path, numbers)
+        else:
+            annotations[image] = labelme.read(path).as_boxes(numbers)
+        first_files = dict.fromkeys(numbers, str(path)) | first_files
+    if not survey.options.early_rules:
+        require_one_spelling(first_files)
+    return annotations, list(numbers)
+
+
+def _with_its_own_classes(source: BoxSource, names: Sequence[str]) -> tuple[BoxSource, list[str]]:
+    """Renumbers a split by the sorted names of the classes that it shows."""
+    shown = sorted({names[n] for objects, _ in source.annotations for n in objects.classes})
+    numbers = [shown.index(name) if name in shown else -1 for name in names]
+    return source.renumbered(np.array(numbers, int)), shown

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.decode.images import File, decode, orientation
-from gbgm_jax.data.sources import NamedSource, Source, Subset, digest
+from gbgm_jax.data.layouts.words import spelling
+from gbgm_jax.data.sources import NamedSource, Source, Stored, Subset, digest, path_or_bytes
 from gbgm_jax.errors import InputError, require
 
 FRACTIONS = (1, 1)  # The `size` of an annotation whose boxes run from 0 to 1.
@@ -72,6 +73,13 @@ class BoxSource(NamedSource):
     file: Callable[[int], File]
     annotations: Sequence[Annotation]
 
+    @classmethod
+    def of_files(
+        cls, names: Sequence[str], paths: Sequence[str], annotations: Sequence[Annotation]
+    ) -> "BoxSource":
+        """The images at `paths`, with these `names` and `annotations`."""
+        return cls(names, lambda index: (paths[index], paths[index]), annotations)
+
     @property
     def box_counts(self) -> np.ndarray:
         return np.array([len(objects.classes) for objects, _ in self.annotations])
@@ -79,7 +87,7 @@ class BoxSource(NamedSource):
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Objects]:
         """The upright image, with its boxes in its pixels and cut to its edges."""
         file, name = self.file(index)
-        image = decode(file, name)
+        image = decode(file, name, scaling=self.scaling)
         objects, size = self.annotations[index]
         sides = np.tile(image.size, 2).astype(np.float32)
         boxes = objects.boxes * sides if size == FRACTIONS else objects.boxes
@@ -93,6 +101,11 @@ class BoxSource(NamedSource):
         outside = (boxes[:, :2] > sides[:2]) | (boxes[:, 2:] < 0)
         require(not outside.any(), f"{name} has a box that lies outside the image")
         return image, objects._replace(boxes=np.clip(boxes, 0, sides))
+
+    def stored(self, index: int) -> Stored:
+        objects, size = self.annotations[index]
+        labels = (*(column.tobytes() for column in objects), repr(size).encode())
+        return Stored(path_or_bytes(self.file(index)), labels)
 
     def identity(self) -> bytes:
         columns = [column for objects, _ in self.annotations for column in objects]
@@ -124,6 +137,14 @@ def box_counts(source: Source) -> np.ndarray:
     if isinstance(source, Subset):
         return box_counts(source.source)[source.indices]
     return np.asarray(getattr(source, "box_counts", np.zeros(len(source), int)))
+
+
+def require_one_spelling(files: Mapping[str, str]) -> None:
+    """Refuses labels such as `Cat` and `cat`. `files` has a file that holds each label."""
+    spellings: dict[str, str] = {}
+    for name, file in files.items():
+        first = spellings.setdefault(spelling(name), name) if len(name) > 1 else name
+        require(first == name, f"{file} has {name!r}, but {files[first]} writes it {first!r}")
 
 
 def with_shared_classes(

@@ -2,19 +2,31 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.decode.images import File, decode
-from gbgm_jax.data.decode.label_maps import IGNORED, read_mask, read_values
-from gbgm_jax.data.loader import in_parallel
-from gbgm_jax.data.sources import NamedSource, digest
+from gbgm_jax.data.decode.label_maps import (
+    IGNORED,
+    Look,
+    look_at,
+    read_colours,
+    read_values,
+    require_same_size,
+)
+from gbgm_jax.data.layouts.class_lists import ClassList
+from gbgm_jax.data.loader import in_parallel, spread_over
+from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.sources import NamedSource, Stored, digest, path_or_bytes
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import MissingExtraError
-from gbgm_jax.progress import progress_bar, say
+from gbgm_jax.progress import progress_bar
 
 _MOST_UNNAMED = 200  # Classes.
+_SAMPLED_MASKS = 64
+_NO_CLASS = ("void", "ignore", "ignored", "__ignore__", "unlabeled", "unlabelled")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,87 +37,182 @@ class MaskSource(NamedSource):
         files: Takes an index, and returns the image's file and the mask's.
         red_only: Whether the masks are in colour, with their values in the red channel.
         table: The label for each of a file's 256 values; -1 marks a value that is an error.
+        colours: If given, a pixel's value is the place of its colour among these.
     """
 
     files: Callable[[int], tuple[File, File]]
     red_only: bool = False
     table: np.ndarray = dataclasses.field(default_factory=lambda: np.arange(256))
+    colours: tuple[int, ...] = ()
 
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, np.ndarray]:
         image_file, mask_file = self.files(index)
-        image = decode(*image_file)
-        values = read_mask(mask_file, image, self.red_only)
+        image = decode(*image_file, scaling=self.scaling)
+        if self.colours:
+            values = read_colours(mask_file, self.colours)
+        else:
+            values = read_values(mask_file, self.red_only)
+        require_same_size(mask_file, values, image)
         labels = self.table.astype(np.int16)[values]
         if labels.min() < 0:
             wrong = values[labels < 0][0]
             raise InputError(f"{mask_file[1]} has {wrong}, which is no class's value")
         return image, labels.astype(np.uint8)
 
+    def stored(self, index: int) -> Stored:
+        image, mask = map(path_or_bytes, self.files(index))
+        meaning = self.table.astype("<i2").tobytes() + repr(self.colours).encode()
+        return Stored(image, (mask, meaning))
+
     def identity(self) -> bytes:
         return digest(self.names, self.table.astype("<i2"))
 
 
-def _values_used(sources: Sequence[MaskSource], workers: int | None) -> set[int]:
-    """The values in all masks. One that cannot be read is named later, when it is needed."""
-    places = [(source, index) for source in sources for index in range(len(source))]
+class Classified(NamedTuple):
+    """The `sources` by split, once they know which of the `class_names` each value stands for."""
 
-    def values(place: int) -> list[int]:
+    sources: dict[str, MaskSource]
+    class_names: Sequence[str]
+
+
+def _look_at_masks(
+    sources: Mapping[str, MaskSource], workers: int | None, most: int | None = None
+) -> list[Look]:
+    """What all masks hold, or the `most` of them. One that cannot be read is named when needed."""
+    places = [(source, index) for source in sources.values() for index in range(len(source))]
+    chosen = spread_over(len(places), most or len(places)).tolist()
+
+    def look(place: int) -> Look:
         source, index = places[place]
-        _, mask_file = source.files(index)
-        counts = np.bincount(read_values(mask_file, source.red_only).ravel())
-        return np.flatnonzero(counts).tolist()
+        return look_at(source.files(index)[1], source.red_only)
 
-    def if_readable(place: int) -> list[int]:
+    def if_readable(place: int) -> Look | None:
         try:
-            return values(place)
+            return look(place)
         except MissingExtraError:
             raise
         except InputError:
-            return []
+            return None
 
-    found = in_parallel(if_readable, range(len(places)), workers)
-    bar = progress_bar("reading masks", iterable=found, total=len(places), leave=False)
-    used = {value for in_one_mask in bar for value in in_one_mask}
-    return used or set(values(0))  # If no mask can be read, this raises the first one's error.
+    found = in_parallel(if_readable, chosen, workers)
+    bar = progress_bar("reading masks", iterable=found, total=len(chosen), leave=False)
+    return [one for one in bar if one] or [look(0)]  # If none can be read, this raises its error.
+
+
+def with_colours(
+    sources: Mapping[str, MaskSource],
+    find_table: Callable[[], ClassList | None],
+    of_model: Sequence[str],
+    notes: list[str],
+) -> Classified | None:
+    """Gives masks that are in colour their classes. It returns None if they hold numbers.
+
+    Args:
+        sources: By split.
+        find_table: Gives the table of colours, if there is one.
+        of_model: A trained model's classes, if there is one.
+        notes: What the user should know is added to these.
+    """
+    looks = _look_at_masks(sources, 0, _SAMPLED_MASKS)
+    in_colour = [look for look in looks if not look.values]
+    shown = {colour for look in looks for colour in look.palette.values()}
+    listed = find_table() if in_colour or shown else None
+    if listed is None:
+        require(
+            len(in_colour) < len(looks),
+            f"{looks[0].name} is in colour; name each colour in a classes.csv beside the folders, "
+            "with lines such as road,128,64,128",
+        )
+        return None
+    if not in_colour and not shown <= set(listed.colours):
+        notes.append(f"read the masks' palette indices, since {listed.path.name} has other colours")
+        return None
+    void = [name for name in listed.names if name.lower() in _NO_CLASS]
+    names = [name for name in dict.fromkeys(listed.names) if name not in void]
+    require(1 < len(names) <= IGNORED, f"{listed.path} has {len(names)} classes, not 2 to 255")
+    classes = of_model if set(names) <= set(of_model) else names
+    table = np.array([IGNORED if name in void else classes.index(name) for name in listed.names])
+    notes += [f"pixels of {name} are ignored" for name in void]
+    coloured = {
+        split: dataclasses.replace(source, table=table, colours=listed.colours)
+        for split, source in sources.items()
+    }
+    return Classified(coloured, classes)
+
+
+def _require_one_palette(looks: Sequence[Look]) -> None:
+    """Editors and optimisers renumber a palette, and the indices then mean other classes."""
+    first_with_index: dict[int, tuple[int, str]] = {}
+    first_with_colour: dict[int, tuple[int, str]] = {}
+    for look in looks:
+        for index, colour in look.palette.items():
+            its_colour, by_index = first_with_index.setdefault(index, (colour, look.name))
+            its_index, by_colour = first_with_colour.setdefault(colour, (index, look.name))
+            has_both = look.palette.get(its_index) == colour or by_colour == look.name
+            require(
+                its_colour == colour and (its_index == index or has_both or not colour),
+                f"{look.name} has another palette than "
+                f"{by_colour if its_colour == colour else by_index}; save the masks with one "
+                "palette, or name each colour in a classes.csv, with lines such as road,128,64,128",
+            )
+
+
+def _white_is_foreground(looks: Sequence[Look], notes: list[str]) -> bool:
+    """Whether 255 marks the objects, as in black and white masks, and not pixels to ignore."""
+    white = [look for look in looks if IGNORED in look.values and look.values <= {0, IGNORED}]
+    others = [look for look in looks if look.values - {0, IGNORED}]
+    if white and all(look.values <= {0, 1} for look in others):
+        if others:
+            notes.append(f"both 1 (as in {others[0].name}) and 255 are foreground")
+        return True
+    if len(white) > len(others):
+        raise InputError(
+            f"{others[0].name} holds {sorted(others[0].values)[:8]}, but most masks hold only 0 "
+            "and 255; save it as 0 and 255 too, or all masks as class numbers"
+        )
+    return False
 
 
 def with_classes(
     sources: Mapping[str, MaskSource],
-    names: Sequence[str],
+    of_model: Sequence[str],
     ignore_zero: bool,
-    workers: int | None,
-    listed_in: str = "",
-) -> tuple[dict[str, MaskSource], Sequence[str]]:
-    """Decides which class each value in the masks stands for.
+    options: DataOptions,
+    notes: list[str],
+    listed: ClassList | None = None,
+) -> Classified:
+    """Decides, for the whole set, which class each value in the masks stands for.
 
     Args:
-        sources: The sources by split.
-        names: The classes in the order of their values. If there are none, the masks are read,
-            and each value up to the highest is a class.
+        sources: By split.
+        of_model: Classes that are known beforehand, such as a trained model's, if any are.
         ignore_zero: Whether 0 means unlabelled, so that the first class has the value 1.
-        workers: The threads that read masks, as for `in_parallel`.
-        listed_in: The user's file that `names` are from, if they must match the masks in number.
-
-    Returns:
-        The sources with their `table` set, and the classes.
+        options: A config's `data` section.
+        notes: What the user should know is added to these.
+        listed: The user's names for the values, in their order. With no names at all, each value
+            up to the highest is a class.
     """
     first = 1 if ignore_zero else 0
     table = np.full(256, -1)
     table[[0, IGNORED]] = IGNORED
-    used = set()
-    if listed_in or len(names) <= 2:
-        used = _values_used(list(sources.values()), workers)
-    highest = max(used - {IGNORED}, default=0)
-    if used == {0, IGNORED} and not ignore_zero:
-        found = ["background", "foreground"]
-        table[IGNORED] = 1  # The masks are black and white.
+    looks = _look_at_masks(sources, options.workers, _SAMPLED_MASKS if len(of_model) > 2 else None)
+    used = set().union(*(look.values for look in looks))
+    names = listed.names if listed else of_model
+    if options.early_rules:
+        is_binary = used == {0, IGNORED}
     else:
-        found = [str(value) for value in range(first, highest + 1)]
-    require(
-        not listed_in or len(names) == len(found),
-        f"{listed_in} has {len(names)} lines, but the masks have {len(found)} classes; "
-        "it needs one name for each, in order, and no title",
-    )
+        _require_one_palette(looks)
+        is_binary = len(names) <= 2 and not ignore_zero and _white_is_foreground(looks, notes)
+    highest = max(used - {IGNORED}, default=0)
+    found = [str(value) for value in range(first, highest + 1)]
+    if is_binary and not ignore_zero and len(names) <= 2:
+        found, table[IGNORED] = ["background", "foreground"], 1
+    if listed and not of_model:  # Images that are only scored need not show every class.
+        require(
+            len(names) == len(found),
+            f"{listed.path} has {len(names)} lines, but the masks have {len(found)} classes; "
+            "it needs one name for each, in order, and no title",
+        )
     if not names:
         require(
             len(found) <= _MOST_UNNAMED,
@@ -113,8 +220,14 @@ def with_classes(
             "save them as class numbers, or as 0 and 255, or name the classes in classes.txt",
         )
         if 2 * len(used) < len(found):
-            say(f"the masks hold {sorted(used)}: read as {len(found)} classes, with 255 ignored")
+            notes.append(f"the masks hold {sorted(used)}, which makes {len(found)} classes")
+    if IGNORED in used and table[IGNORED] == IGNORED:
+        notes.append("pixels of 255 are ignored")
     names = names or found
-    require(len(names) > 1, "the masks hold fewer than two classes")
-    table[first : first + len(names)] = np.arange(len(names))
-    return {split: dataclasses.replace(s, table=table) for split, s in sources.items()}, names
+    require(1 < len(names) <= IGNORED, "the masks hold fewer than two classes, or more than 255")
+    classes = of_model if listed and set(names) <= set(of_model) else names
+    numbers = [classes.index(name) for name in names] if listed else range(len(names))
+    table[first : first + len(names)] = numbers
+    if table[IGNORED] == 1:
+        table[IGNORED] = numbers[1]
+    return Classified({k: dataclasses.replace(s, table=table) for k, s in sources.items()}, classes)

@@ -1,80 +1,163 @@
-"""Segmentation data in folders: `images/` beside `masks/`, and ADE20K as it unpacks."""
+"""Images with masks, in folders: any that are named for them, ADE20K, VOC, CamVid and labelme."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from gbgm_jax.data.decode.images import File
-from gbgm_jax.data.layouts.folders import find_images
-from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes
-from gbgm_jax.data.layouts.paired_folders import paired_layout
+from gbgm_jax.data.layouts import labelme
+from gbgm_jax.data.layouts.class_lists import find_class_list, find_colour_table
+from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes, with_colours
+from gbgm_jax.data.layouts.matching import pair_up, roles, unmarked
+from gbgm_jax.data.layouts.splits import (
+    find_lists,
+    mark_splits,
+    require_lists_fit_folders,
+    sort_into_splits,
+    without_unlabelled_test,
+)
+from gbgm_jax.data.layouts.survey import Survey, wrapped
 from gbgm_jax.data.layouts.tables import text_lines
+from gbgm_jax.data.layouts.words import LABELS, stem_of
 from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import require
-from gbgm_jax.progress import say
 
-MASK_FOLDERS = ("masks", "annotations", "labels")
-_ADE_CLASSES, _ADE_TABLE, _CLASS_FILE = 150, "objectInfo150.txt", "classes.txt"
+_ADE_CLASSES, _ADE_TABLE = 150, "objectInfo150.txt"
 
 
-def list_mask_folders(
-    options: DataOptions, class_names: Sequence[str] = ()
-) -> tuple[dict[str, MaskSource], Sequence[str]]:
+class Masks(NamedTuple):
+    """All `images` and `masks` of a folder, and the `pairs` of an image and its mask."""
+
+    images: list[str]
+    masks: list[str]
+    pairs: dict[str, str]
+
+
+def survey_labelled(options: DataOptions, top: Path | None = None) -> Survey:
+    """The files of `top`, by default `options.source`, with their splits marked."""
+    survey = Survey(top or Path(options.source).expanduser(), options)
+    mark_splits(survey, wrapped(survey))
+    return survey
+
+
+def find_masks(survey: Survey, ignoring: Collection[str] = ()) -> Masks:
+    """Pairs the images of a `survey` with their masks, `ignoring` some files."""
+    images, masks = images_and_masks(survey, ignoring)
+    return Masks(images, masks, pair_up(survey, images, masks) if masks else {})
+
+
+def images_and_masks(survey: Survey, ignoring: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """Tells the two apart, with the arguments of `find_masks`.
+
+    A mask is an image in a folder of labels, or one called like `a_mask.png` beside `a.jpg`.
+    """
+    role_of, images, masks = roles(survey), list[str](), list[str]()
+    for folder in survey.folders.values():
+        stems = set(map(stem_of, folder.images))
+        for path in (path for path in folder.images if path not in ignoring):
+            stem = stem_of(path)
+            beside_its_image = unmarked(stem) != stem and unmarked(stem) in stems
+            is_a_mask = role_of[folder.path] == LABELS or beside_its_image
+            (masks if is_a_mask else images).append(path)
+    return images, masks
+
+
+def split_pairs(survey: Survey, found: Masks) -> dict[str, list[str]]:
+    """The images of each split, all of which have masks. It accounts for the rest."""
+    images, masks, pairs = found
+    require(
+        pairs,
+        f"{survey.top} has no masks: it needs images/ beside masks/, or a_mask.png beside a.jpg",
+    )
+    survey.use(pairs.values())
+    survey.leave(set(masks) - set(pairs.values()), "mask", "with no image")
+    with_masks = {survey.folder_of(path) for path in pairs}
+    splits_with_masks = {folder.split for folder in with_masks}
+    role_of, photos = roles(survey), []
+    for path in images:
+        folder = survey.folder_of(path)
+        bare_split = folder.split and folder.split not in splits_with_masks
+        if folder in with_masks or role_of[folder.path] or bare_split:
+            photos.append(path)
+    # Most of VOC's images have only boxes.
+    wanted = [p for p in photos if p in pairs or survey.folder_of(p).name != "JPEGImages"]
+    lists = find_lists(survey, photos, pairs, kit="Segmentation")
+    require_lists_fit_folders(survey, lists)
+    splits = without_unlabelled_test(survey, sort_into_splits(survey, wanted, lists), pairs)
+    for paths in splits.values():
+        for path in paths:
+            if path not in pairs:
+                survey.refuse(path, "has no mask", "add one")
+    return {split: [path for path in paths if path in pairs] for split, paths in splits.items()}
+
+
+def list_mask_folders(options: DataOptions, class_names: Sequence[str] = ()) -> Found:
     """Lists images with masks.
 
     Args:
         options: A config's `data` section, whose `source` is a folder.
-        class_names: A trained model's classes, for data that name none.
-
-    Returns:
-        The sources by split, and the classes.
+        class_names: A trained model's classes, if there is one.
     """
-    root = Path(options.source).expanduser()
-    require(root.is_dir(), f"data.source {root} is not a folder")
-    root, folders = paired_layout(root, MASK_FOLDERS, "masks")
-    sources = {split: pair_masks(root, *pair) for split, pair in folders.items()}
+    options.require_labels("masks", "labelme")
+    survey = survey_labelled(options)
+    found = Masks([], [], {}) if options.labels == "labelme" else find_masks(survey)
+    if options.labels != "masks":
+        images = found.images or survey.tree.all_images()
+        drawn = pair_up(survey, images, labelme.find_files(survey))
+        if undrawn := drawn.keys() - found.pairs.keys():
+            if not found.pairs:
+                return _from_labelme(survey, Masks(images, [], drawn), class_names)
+            reason = "labels an image that has no mask"
+            survey.refuse(drawn[min(undrawn)], reason, "choose with data.labels=labelme or masks")
+
+    def mask_file(image: str) -> File:
+        path = str(survey.top / found.pairs[image])
+        return path, path
+
+    sources = _sources(survey, split_pairs(survey, found), mask_file)
+    coloured = with_colours(sources, lambda: find_colour_table(survey), class_names, survey.notes)
+    if coloured:
+        return survey.found(*coloured, "images with colour masks")
     ade = all(Path(source.names[0]).name.startswith("ADE_") for source in sources.values())
     ignore_zero = ade if options.ignore_zero is None else options.ignore_zero
-    listed_in = ""
-    if not class_names and ade and ignore_zero:
-        class_names = _ade_names(root / _ADE_TABLE)
-    elif (root / _CLASS_FILE).is_file():
-        # Images that are only scored need not show every class.
-        listed_in = "" if class_names else str(root / _CLASS_FILE)
-        class_names = [line.strip() for line in text_lines(root / _CLASS_FILE) if line.strip()]
-    return with_classes(sources, class_names, ignore_zero, options.workers, listed_in)
+    if ade and ignore_zero:
+        class_names, listed = class_names or _ade_names(survey), None
+    else:
+        listed = find_class_list(survey)
+    classified = with_classes(sources, class_names, ignore_zero, options, survey.notes, listed)
+    return survey.found(*classified, "images with masks")
 
 
-def _ade_names(table: Path) -> list[str]:
-    if not table.is_file():
+def _sources(
+    survey: Survey, splits: Mapping[str, Sequence[str]], mask_file: Callable[[str], File]
+) -> dict[str, MaskSource]:
+    def source(paths: Sequence[str]) -> MaskSource:
+        def files(index: int) -> tuple[File, File]:
+            image = str(survey.top / paths[index])
+            return (image, image), mask_file(paths[index])
+
+        start = wrapped(survey).path
+        return MaskSource([path.removeprefix(start) for path in paths], files)
+
+    return {split: source(paths) for split, paths in splits.items()}
+
+
+def _from_labelme(survey: Survey, found: Masks, of_model: Sequence[str]) -> Found:
+    splits = split_pairs(survey, found)
+    drawings = {image: labelme.read(survey.top / file) for image, file in found.pairs.items()}
+    names = labelme.mask_classes(drawings.values(), of_model)
+    numbers = {name: number for number, name in enumerate(names)} | labelme.SPECIAL
+    sources = _sources(survey, splits, lambda image: drawings[image].as_mask(numbers))
+    return survey.found(sources, names, "labelme's outlines")
+
+
+def _ade_names(survey: Survey) -> list[str]:
+    tables = survey.unused(_ADE_TABLE.lower())
+    if not tables:
         return [str(number + 1) for number in range(_ADE_CLASSES)]
+    survey.use(tables)
+    table = survey.top / tables[0]
     rows = [line.split(maxsplit=4) for line in text_lines(table) if line[:1].isdecimal()]
     require(len(rows) == _ADE_CLASSES, f"{table} does not list {_ADE_CLASSES} classes")
     return [row[-1].partition(",")[0].strip() for row in rows]
-
-
-def pair_masks(root: Path, images: Path, masks: Path) -> MaskSource:
-    """Pairs each file below `images` with one below `masks`, and names it by its path in `root`.
-
-    `a.jpg` goes with `a.png` or `a_mask.png`, in the same subfolder.
-    """
-    by_stem: dict[str, str] = {}
-    for path in find_images(masks):
-        stem = os.path.splitext(path)[0]
-        require(stem not in by_stem, f"{masks} has both {by_stem.get(stem)} and {path}")
-        by_stem[stem] = path
-    paths, partners = list(find_images(images)), []
-    require(paths, f"{images} holds no images")
-    for path in paths:
-        stem = os.path.splitext(path)[0]
-        partners.append(by_stem.get(stem) or by_stem.get(f"{stem}_mask", ""))
-        require(partners[-1], f"{images / path} has no mask in {masks}")
-    if spare := set(by_stem.values()) - set(partners):
-        say(f"left out {len(spare)} masks of {masks} that have no image, such as {min(spare)}")
-
-    def files(index: int) -> tuple[File, File]:
-        image, mask = str(images / paths[index]), str(masks / partners[index])
-        return (image, image), (mask, mask)
-
-    prefix = images.relative_to(root).as_posix()
-    return MaskSource([f"{prefix}/{path}" for path in paths], files)

@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.decode.images import File, decode
-from gbgm_jax.data.decode.label_maps import read_mask
-from gbgm_jax.data.layouts.folders import entries
-from gbgm_jax.data.layouts.mask_folders import MASK_FOLDERS, pair_masks
-from gbgm_jax.data.layouts.paired_folders import paired_layout
-from gbgm_jax.data.sources import NamedSource, digest
+from gbgm_jax.data.decode.label_maps import read_values, require_same_size
+from gbgm_jax.data.layouts.mask_folders import Masks, find_masks, split_pairs, survey_labelled
+from gbgm_jax.data.layouts.survey import Survey, wrapped
+from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.sources import Found, NamedSource, Stored, digest, path_or_bytes
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import import_extra
 
@@ -77,16 +77,27 @@ class PageSource(NamedSource):
     def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, Marks]:
         (file, name), mask, text, group = self.files(index)
         content = file.getvalue() if isinstance(file, io.BytesIO) else None
-        image = decode(file, name)
+        image = decode(file, name, scaling=self.scaling)
         return image, Marks(
-            read_mask(mask, image) > 0 if mask else np.zeros(image.size[::-1], bool),
-            read_mask(text, image) > 0 if text else None,
+            _marked(mask, image) if mask else np.zeros(image.size[::-1], bool),
+            _marked(text, image) if text else None,
             content or Path(str(file)).read_bytes(),
             group,
         )
 
+    def stored(self, index: int) -> Stored:
+        page, mask, text, group = self.files(index)
+        masks = (path_or_bytes(file) if file else b"" for file in (mask, text))
+        return Stored(path_or_bytes(page), (*masks, group.encode()))
+
     def identity(self) -> bytes:
         return digest(self.names)
+
+
+def _marked(file: File, page: Image.Image) -> np.ndarray:
+    values = read_values(file)
+    require_same_size(file, values, page)
+    return values > 0
 
 
 def _text_beside(path: str) -> File | None:
@@ -103,41 +114,51 @@ def _if_present(path: Path) -> File | None:
     return (name, name) if os.path.isfile(name) else None
 
 
-def list_pages(source: str) -> dict[str, PageSource]:
-    """The pages by split, from the folder `source`: in LMDB databases, or beside their masks."""
-    root = Path(source).expanduser()
-    require(root.is_dir(), f"data.source {root} is not a folder")
-    if databases := _databases(root):
+def list_pages(options: DataOptions) -> Found:
+    """The pages in the folder `options.source`: in LMDB databases, or beside their masks."""
+    options.require_labels("masks")
+    survey = survey_labelled(options)
+    texts = [f for f in survey.folders.values() if f"/{_TEXT_FOLDER}/" in f"/{f.path}"]
+    text_masks = {path for folder in texts for path in folder.images}
+    if databases := databases_in(survey):
+        survey.use([*text_masks, *survey.unused(".mdb")])
         sources = {}
         for split, groups in (("train", [_TRAINING_SET]), ("test", _TEST_SETS)):
             if present := {group: databases[group] for group in groups if group in databases}:
                 sources[split] = _from_databases(present)
-        return sources
-    root, folders = paired_layout(root, MASK_FOLDERS, "masks")
-    return {split: _from_folders(root, *pair) for split, pair in folders.items()}
+        return survey.found(sources, PAGE_CLASSES, "DocTamper's databases")
+    found = find_masks(survey, ignoring=text_masks)
+    splits = split_pairs(survey, found)
+    sources = {split: _from_folders(survey, found, paths) for split, paths in splits.items()}
+    return survey.found(sources, PAGE_CLASSES, "pages with masks")
 
 
-def _from_folders(root: Path, images: Path, masks: Path) -> PageSource:
-    pairs = pair_masks(root, images, masks)
-
+def _from_folders(survey: Survey, found: Masks, paths: Sequence[str]) -> PageSource:
     def files(index: int) -> PageFiles:
-        page, mask = pairs.files(index)
-        return PageFiles(page, mask, _text_beside(page[1]))
+        page, mask = str(survey.top / paths[index]), str(survey.top / found.pairs[paths[index]])
+        return PageFiles((page, page), (mask, mask), _text_beside(page))
 
-    return PageSource(pairs.names, files)
+    texts = filter(None, (files(index).text for index in range(len(paths))))
+    survey.use(Path(os.path.relpath(name, survey.top)).as_posix() for _, name in texts)
+    start = wrapped(survey).path
+    return PageSource([path.removeprefix(start) for path in paths], files)
 
 
-def _databases(root: Path) -> dict[str, Path]:
-    """The databases in `root` by the ends of their names, as in DocTamperV1-FCD.
+def databases_in(survey: Survey) -> dict[str, Path]:
+    """The databases by the ends of their names, as in DocTamperV1-FCD.
 
     A lone database with any other name is a training set.
     """
-    folders = [root, *(root / name for name in entries(root)[0])]
-    found = {f.name.rpartition("-")[2]: f for f in folders if (f / "data.mdb").is_file()}
-    if found.keys() <= {_TRAINING_SET, *_TEST_SETS}:
+    folders = [(survey.top / path).absolute().parent for path in survey.unused("data.mdb")]
+    found = {folder.name.rpartition("-")[2]: folder for folder in folders}
+    if len(found) == len(folders) and found.keys() <= {_TRAINING_SET, *_TEST_SETS}:
         return found
-    require(len(found) == 1, f"the databases in {root} must end in {_TRAINING_SET} or {_TEST_SETS}")
-    return {_TRAINING_SET: found.popitem()[1]}
+    require(
+        len(folders) == 1,
+        f"the databases in {survey.top} must each end in one of {_TRAINING_SET}, "
+        f"{', '.join(_TEST_SETS)}",
+    )
+    return {_TRAINING_SET: folders[0]}
 
 
 @functools.cache  # LMDB refuses to open a database twice in one process.

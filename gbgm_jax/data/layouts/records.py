@@ -16,6 +16,7 @@ from tensorflow_datasets.core import DatasetInfo
 from tensorflow_datasets.proto import tf_example_pb2, tf_feature_pb2
 
 from gbgm_jax.data.decode.images import decode
+from gbgm_jax.data.sources import Encoded, Stored
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import import_extra
 from gbgm_jax.progress import progress_bar
@@ -130,7 +131,7 @@ def file_of(feature: tf_feature_pb2.Feature) -> io.BytesIO:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class RecordSource:
+class RecordSource(Encoded):
     """Classified images in `records`, under `image_key` and `label_key`, named after `split`."""
 
     split: str
@@ -157,7 +158,12 @@ class RecordSource:
         label = features[self.label_key].int64_list.value[0]
         name, last = self.name(index), self.num_classes - 1
         require(0 <= label <= last, f"{name} has the label {label}, outside 0 to {last}")
-        return decode(file_of(features[self.image_key]), name, at_least), label
+        return decode(file_of(features[self.image_key]), name, at_least, self.scaling), label
+
+    def stored(self, index: int) -> Stored:
+        features = features_of(self.records[index])
+        label = features[self.label_key].int64_list.value[0]
+        return Stored(features[self.image_key].bytes_list.value[0], (str(label).encode(),))
 
     def identity(self) -> bytes:
         return self.name(len(self)).encode()

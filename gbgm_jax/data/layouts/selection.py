@@ -6,23 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from gbgm_jax.data.layouts.listing import class_name
+from gbgm_jax.data.dataset import Dataset
 from gbgm_jax.data.layouts.tables import text_lines
+from gbgm_jax.data.layouts.words import class_name
 from gbgm_jax.data.options import DataOptions
-from gbgm_jax.data.sources import Dataset, Source, Subset, labels_of
+from gbgm_jax.data.sources import Renumbered, Source, labels_of
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.streams import Stream
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Renumbered(Subset):
-    numbers: np.ndarray
-
-    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
-        image, label = super().read(index, at_least)
-        return image, int(self.numbers[label])
 
 
 def selects(options: DataOptions, available: int) -> bool:
@@ -47,10 +38,10 @@ def with_selected_classes(dataset: Dataset, options: DataOptions) -> Dataset:
     numbers = np.full(len(names), -1)
     numbers[chosen] = np.arange(len(chosen))
 
-    def kept(source: Source) -> _Renumbered:
+    def kept(source: Source) -> Renumbered:
         indices = np.flatnonzero(np.isin(labels_of(source), chosen))
         require(len(indices), "a split has no image of the selected classes")
-        return _Renumbered(source, indices, numbers)
+        return Renumbered(source, indices, numbers)
 
     return dataclasses.replace(
         dataset,

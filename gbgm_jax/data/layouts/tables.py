@@ -4,26 +4,53 @@ import csv
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from gbgm_jax.data.layouts.listing import Listing, Splitting, assemble, class_name, split_named
-from gbgm_jax.data.sources import Dataset
+from gbgm_jax.data.decode.images import EXTENSIONS
+from gbgm_jax.data.layouts.listing import Listing, from_listings
+from gbgm_jax.data.layouts.words import class_name, spelling, split_named
+from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.progress import counted
 
 MAX_TABLE_BYTES = 2**30
 VALIDATION_TABLES = ("val_annotations.txt", "LOC_val_solution.csv")
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
-# A column's names, best first, with everything but letters removed.
+# Patterns for a column's name with only its letters left, best first.
 _COLUMNS = {
-    "path": ("path", "filepath", "imagepath", "filename", "file", "image"),
-    "label": ("label", "class", "classname", "category"),
+    "path": (
+        *("path", "filepath", "imagepath", "filename", "file", "image"),
+        r"(image|img|file|photo|picture|f)(file)?(name|path|id)?s?|paths|name|id",
+    ),
+    "label": (
+        *("label", "class", "classname", "category"),
+        r"(label|class|category|target)(name|text)?(s|es)?",
+        r"(label|class|category)(id|index|idx)",
+    ),
     "split": ("split",),
     "group": ("group", "groupid"),
 }
 _KAGGLE_COLUMNS = {"path": ("imageid",), "label": ("predictionstring",)}
+_SPLIT_COLUMNS = ("subset", "set", "partition", "splits", "splitname")
+_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_IMAGE_ENDING = re.compile(rf"({'|'.join(map(re.escape, EXTENSIONS))})\b", re.IGNORECASE)
+
+
+class Table(NamedTuple):
+    """A CSV's files by split, and `notes` on what was left out. Without splits, all are `train`."""
+
+    listings: dict[str, Listing]
+    notes: list[str]
+
+
+class _Rows(NamedTuple):
+    header: list[str]
+    places: dict[str, int]  # Of the columns, by role.
+    rows: list[tuple[int, list[str]]]  # Each row's line, and its cells.
 
 
 def text_lines(path: Path) -> Iterator[str]:
@@ -39,87 +66,125 @@ def text_lines(path: Path) -> Iterator[str]:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or UTF-8") from error
 
 
+def _letters(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
+
+
 def _find_header(
     path: Path, lines: Iterator[str], columns: Mapping[str, tuple[str, ...]]
-) -> tuple[int, str, dict[str, int], int]:
-    """Consumes `lines` up to the header. Returns its line, separator, columns and width."""
+) -> tuple[int, str, list[str], dict[str, int]]:
+    """Consumes `lines` up to the header. Returns its line, separator, cells and columns."""
     for number, line in enumerate(itertools.islice(lines, _MOST_TITLE_LINES), start=1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-            found = {}
-            for role, aliases in columns.items():
-                if present := [alias for alias in aliases if alias in names]:
-                    found[role] = present[0]
+            names, found = list(map(_letters, cells)), {}
+            for role, patterns in columns.items():
+                fits = ([i for i, n in enumerate(names) if re.fullmatch(p, n)] for p in patterns)
+                if places := next(filter(None, fits), None):
+                    found[role] = places
             if "path" in found and "label" in found:
-                for name in found.values():
-                    require(names.count(name) == 1, f"{path} has two columns named {name!r}")
-                places = {role: names.index(name) for role, name in found.items()}
-                return number, separator, places, len(cells)
+                for role, places in found.items():
+                    rivals = " and ".join(dict.fromkeys(repr(names[place]) for place in places))
+                    require(len(places) == 1, f"{path} has two columns named {rivals} for {role}s")
+                return number, separator, cells, {role: at[0] for role, at in found.items()}
     wanted = f"{columns['path'][0]!r} and {columns['label'][0]!r}"
     raise InputError(f"{path} needs a header row with the columns {wanted}")
 
 
-def _read_rows(
-    path: Path, columns: Mapping[str, tuple[str, ...]] = _COLUMNS
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place, for messages, and its cells by role. No cell is empty."""
-    lines = text_lines(path)
+def _read_rows(path: Path, columns: Mapping[str, tuple[str, ...]]) -> _Rows:
+    lines, rows, line = text_lines(path), [], 1
     try:
-        header_line, separator, places, width = _find_header(path, lines, columns)
+        header_line, separator, header, places = _find_header(path, lines, columns)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        line, width = header_line + 1, len(header)
         for row in reader:
             cells = [cell.strip() for cell in row] + [""] * (width - len(row))
-            if not any(cells):
-                continue
-            where = f"{path}, line {header_line + reader.line_num}"
+            following = header_line + reader.line_num + 1
+            if following > line + 1 and any(_holds_a_row(cell, separator) for cell in cells):
+                raise InputError(f"{path}, line {line}: a quote is not closed, and hides rows")
             if any(cells[width:]):
-                raise InputError(f"{where}: more cells than columns; quote any {separator!r}")
-            values = {role: cells[place] for role, place in places.items()}
-            for role, value in values.items():
-                if not value:
-                    raise InputError(f"{where}: the {role} is empty")
-            yield where, values
+                reason = f"more cells than columns; quote any {separator!r}"
+                raise InputError(f"{path}, line {line}: {reason}")
+            if any(cells):
+                rows.append((line, cells))
+            line = following
     except csv.Error as error:
-        raise InputError(f"{path} is not a readable CSV file: {error}") from error
+        raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from error
+    return _Rows(header, places, rows)
 
 
-def _spelling(text: str) -> str:
-    """Equal for names that a spreadsheet or a typist would confuse: Cat and cat, 1 and 1.0."""
-    if number := re.fullmatch(r"0*(\d+)(?:[.,]0*)?", text):
-        return number[1]
-    singly_spaced = " ".join(text.casefold().split())
-    return "".join(filter(str.isprintable, singly_spaced))
+def _holds_a_row(cell: str, separator: str) -> bool:
+    return any(separator in line and _IMAGE_ENDING.search(line) for line in cell.splitlines()[1:])
 
 
-def list_table(path: Path) -> dict[str, Listing]:
-    """The files that the CSV at `path` lists, by split. With no split column, all are `train`."""
-    splits: dict[str, Listing] = {}
+def _splits_of(path: Path, table: _Rows, by_content: bool) -> list[str]:
+    """What each row says of its split. A column that holds splits counts under any name."""
+    found = {}
+    for place, title in enumerate(table.header):
+        cells = [row[place] for _, row in table.rows]
+        if place == table.places.get("split"):
+            return cells
+        if place in table.places.values() or not by_content:
+            continue
+        values, flagged = set(cells), split_named(_letters(title).removeprefix("is"))
+        named = set(map(split_named, values))
+        if _letters(title).startswith("is") and flagged and {*map(str.lower, values)} <= {*_FLAGS}:
+            other = "val" if flagged == "train" else "train"
+            found[place] = [flagged if _FLAGS[cell.lower()] else other for cell in cells]
+        elif _letters(title) in _SPLIT_COLUMNS or ("train" in named and named & {"val", "test"}):
+            found[place] = cells
+    titles = " and ".join(repr(table.header[place]) for place in found)
+    require(len(found) < 2, f"{path}: both {titles} hold splits; call the right one 'split'")
+    for place, cells in found.items():
+        table.places["split"] = place
+        return cells
+    return ["train"] * len(table.rows)
+
+
+def _folder_of_files(path: Path, first: str) -> str:
+    """Where the table's paths start: beside it, or else in the one folder there that fits."""
+    if (path.parent / first).is_file():
+        return ""
+    fitting = [child.name for child in path.parent.iterdir() if os.path.isfile(child / first)]
+    return fitting[0] if len(fitting) == 1 else ""
+
+
+def list_table(path: Path, early_rules: bool = False) -> Table:
+    """Reads the CSV at `path`. Under `early_rules`, only a column called `split` gives splits."""
+    table = _read_rows(path, _COLUMNS)
+    require(table.rows, f"{path} lists no images")
+    splits = _splits_of(path, table, by_content=not early_rules)
+    files = [row[table.places["path"]].replace("\\", "/") for _, row in table.rows]
+    start, folder = _folder_of_files(path, files[0]), str(path.parent)
+    listings: dict[str, Listing] = {}
     spellings: dict[tuple[str, str], str] = {}
     group_splits: dict[str, str] = {}
     seen = set()
-    folder = str(path.parent)
-    for where, row in _read_rows(path):
-        file = os.path.normpath(row["path"].replace("\\", "/"))
+    for (line, cells), name, split_cell in zip(table.rows, files, splits, strict=True):
+        where, row = f"{path}, line {line}", {role: cells[at] for role, at in table.places.items()}
+        for role, value in row.items():
+            require(value, f"{where}: the {role} is empty")
+        file = os.path.normpath(os.path.join(start, name))
         require(os.path.isfile(os.path.join(folder, file)), f"{where}: {file} does not exist")
         require(file not in seen, f"{where}: {file} is listed twice")
         seen.add(file)
-        split = split_named(row.get("split", "train"))
-        if split is None:
-            raise InputError(f"{where}: the split {row['split']!r} is not train, val or test")
+        split = split_named(split_cell)
+        require(split, f"{where}: the split {split_cell!r} is not train, val or test")
         for role in row.keys() & {"label", "group"}:
             text = class_name(row[role])
-            row[role] = first = spellings.setdefault((role, _spelling(text)), text)
+            row[role] = first = spellings.setdefault((role, spelling(text)), text)
             require(first == text, f"{where}: the {role} {text!r} is also written {first!r}")
-        listing = splits.setdefault(split, Listing())
+        listing = listings.setdefault(split, Listing())
         listing.paths.append(file)
         listing.classes.append(row["label"])
         if group := row.get("group"):
             other = group_splits.setdefault(group, split)
             require(other == split, f"{where}: the group {group!r} is in {other} and in {split}")
             listing.groups.append(group)
+    unread = [t.strip() for at, t in enumerate(table.header) if at not in table.places.values()]
+    notes = [f"left out the columns {', '.join(filter(None, unread))}"] if any(unread) else []
     # Sorted, so that reordering the rows changes neither the split nor the batches.
-    return {split: _sorted(listing) for split, listing in splits.items()}
+    return Table({split: _sorted(listing) for split, listing in listings.items()}, notes)
 
 
 def _sorted(listing: Listing) -> Listing:
@@ -128,20 +193,30 @@ def _sorted(listing: Listing) -> Listing:
     return Listing([listing.paths[i] for i in order], [listing.classes[i] for i in order], groups)
 
 
-def open_table(path: Path, splitting: Splitting) -> Dataset:
-    """Opens the files that the CSV at `path` lists, as `splitting` says."""
-    splits = list_table(path)
-    require("train" in splits, f"{path} lists no training images")
-    chosen = splitting.choose(list(splits), str(path))
-    return assemble(str(path.parent), splits["train"], splits.get(chosen or ""), splitting)
+def _unlisted(root: Path, listed: Sequence[str]) -> list[str]:
+    """The images that lie beside listed ones, and are not listed themselves."""
+    present = set()
+    for folder in {os.path.dirname(path) for path in listed}:
+        names = (name for name in os.listdir(root / folder) if not name.startswith("."))
+        present |= {os.path.join(folder, n) for n in names if n.lower().endswith(EXTENSIONS)}
+    return sorted(present.difference(listed))
+
+
+def open_table(path: Path, for_a_model: bool = False, early_rules: bool = False) -> Found:
+    """The files that the CSV at `path` lists, as for `from_listings` and `list_table`."""
+    listings, notes = list_table(path, early_rules)
+    require(for_a_model or "train" in listings, f"{path} lists no training images")
+    if rest := _unlisted(path.parent, [file for part in listings.values() for file in part.paths]):
+        notes.append(f"left out {counted(len(rest), 'image')} that it does not list ({rest[0]})")
+    found = from_listings(str(path.parent), listings, for_a_model)
+    return found._replace(layout="a table", notes=notes)
 
 
 def read_validation_labels(path: Path) -> dict[str, str]:
     """Reads one of `VALIDATION_TABLES`: each file's WordNet id, by its name with no ending."""
     if path.suffix == ".csv":
-        rows = [
-            [row["path"], *row["label"].split()] for _, row in _read_rows(path, _KAGGLE_COLUMNS)
-        ]
+        _, at, table = _read_rows(path, _KAGGLE_COLUMNS)
+        rows = [[cells[at["path"]], *cells[at["label"]].split()] for _, cells in table]
     else:
         rows = [line.split() for line in text_lines(path) if line.strip()]
     for row in rows:

@@ -21,10 +21,10 @@ from gbgm_jax.data.layouts.boxes import (
     with_shared_classes,
 )
 from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes
-from gbgm_jax.data.layouts.listing import Splitting, split_named
 from gbgm_jax.data.layouts.records import RecordSource, features_of, file_of, open_records
+from gbgm_jax.data.layouts.words import split_named
 from gbgm_jax.data.options import DataOptions
-from gbgm_jax.data.sources import Dataset
+from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import progress_bar, say
 
@@ -39,6 +39,7 @@ except Exception as error:
     sys.exit(" ".join(f"{type(error).__name__}: {error}".partition("Available")[0].split())[:400])
 """
 
+_LAYOUT = "a TFDS set"
 # TFDS's own defaults are COCO 2014, and VOC 2007's 2,501 training images.
 _COCO = {
     "train": [("coco/2017", "train")],
@@ -54,43 +55,34 @@ _AS_IN_THE_RECIPES = {
 }
 
 
-def open_tfds(name: str, data_dir: str, splitting: Splitting) -> Dataset:
-    """Opens a set of classified images, and prepares it first if need be.
+def list_tfds(options: DataOptions) -> Found:
+    """Lists a set of classified images, and prepares it first if need be.
 
     Args:
-        name: The set's name in TFDS, or the path of a prepared version's folder.
-        data_dir: Where TFDS keeps its sets; empty means its usual folder.
-        splitting: Chooses or draws the evaluation split.
+        options: A config's `data` section, whose `source` is `tfds:NAME` or a prepared folder.
     """
-    info = _builder(name, data_dir).info
+    info = _builder(options.source.removeprefix("tfds:"), options.tfds_dir).info
     image_key = _feature(info, tfds.features.Image, "image")
     label_key = _feature(info, tfds.features.ClassLabel, "label")
-    splits = _splits(info)
-    require("train" in splits, f"{info.full_name} has no train split")
     class_names = list(info.features[label_key].names)
 
     def source(split: str) -> RecordSource:
         name, records = f"{info.full_name}/{split}", open_records(info, split)
         return RecordSource(name, records, image_key, label_key, len(class_names))
 
-    train = source(splits["train"])
-    chosen = splitting.choose(list(splits), info.full_name)
-    given = source(splits[chosen]) if chosen else None
-    # One class for all, because stratifying would mean reading every record first.
-    return splitting.dataset(train, given, class_names, np.zeros(len(train), int))
+    splits = _splits(info)
+    if "val" in splits and options.eval_split != "test":  # Indexing it would only cost time.
+        splits.pop("test", None)
+    sources = {ours: source(split) for ours, split in splits.items()}
+    return Found(sources, class_names, _LAYOUT, _other_splits(info))
 
 
-def list_tfds_masks(
-    options: DataOptions, class_names: Sequence[str] = ()
-) -> tuple[dict[str, MaskSource], Sequence[str]]:
+def list_tfds_masks(options: DataOptions, class_names: Sequence[str] = ()) -> Found:
     """Lists a set that has one image and one mask in each record.
 
     Args:
         options: A config's `data` section, whose `source` is `tfds:NAME` or a prepared folder.
         class_names: A trained model's classes, if there is one.
-
-    Returns:
-        The sources by split, and the classes.
     """
     info = _builder(options.source.removeprefix("tfds:"), options.tfds_dir).info
     image_key = _feature(info, tfds.features.Image, "image")
@@ -117,20 +109,17 @@ def list_tfds_masks(
         return MaskSource(names, files, red_only=instances)  # Green numbers the instances.
 
     sources = {ours: source(split) for ours, split in _splits(info).items()}
-    return with_classes(sources, class_names, bool(options.ignore_zero), options.workers)
+    notes = _other_splits(info)
+    classified = with_classes(sources, class_names, bool(options.ignore_zero), options, notes)
+    return Found(*classified, _LAYOUT, notes)
 
 
-def list_tfds_boxes(
-    options: DataOptions, class_names: Sequence[str] = ()
-) -> tuple[dict[str, BoxSource], Sequence[str]]:
+def list_tfds_boxes(options: DataOptions, class_names: Sequence[str] = ()) -> Found:
     """Lists a set that has `objects` with boxes, such as `voc` or `coco`.
 
     Args:
         options: A config's `data` section, whose `source` is `tfds:NAME` or a prepared folder.
         class_names: A trained model's classes, if there is one.
-
-    Returns:
-        The sources by split, and the classes.
     """
     name = options.source.removeprefix("tfds:")
     if name in _AS_IN_THE_RECIPES:
@@ -149,12 +138,19 @@ def list_tfds_boxes(
         for ours, pairs in parts.items()
         if ours not in unused
     }
-    return with_shared_classes(sources, class_names)
+    notes = [note for info in infos.values() for note in _other_splits(info)]
+    return Found(*with_shared_classes(sources, class_names), _LAYOUT, notes)
 
 
 def _splits(info: DatasetInfo) -> dict[str, str]:
     """TFDS's name for each of `train`, `val` and `test` that the set has."""
-    return {ours: split for split in info.splits if (ours := split_named(split))}
+    shortest_last = sorted(info.splits, key=len, reverse=True)  # So `test` wins over `test2015`.
+    return {ours: split for split in shortest_last if (ours := split_named(split))}
+
+
+def _other_splits(info: DatasetInfo) -> list[str]:
+    others = sorted(set(info.splits) - set(_splits(info).values()))
+    return [f"left out the splits {', '.join(others)}"] if others else []
 
 
 def _object_classes(info: DatasetInfo) -> list[str]:

@@ -1,22 +1,34 @@
-"""YOLO's text labels: a class, then a centre and a size, or an outline, from 0 to 1."""
+"""YOLO's text labels: a class, then a box, a box with keypoints, or an outline, from 0 to 1."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from gbgm_jax.data.layouts.boxes import FRACTIONS, Annotation, Kind, Objects
-from gbgm_jax.data.layouts.listing import class_name
 from gbgm_jax.data.layouts.tables import text_lines
+from gbgm_jax.data.layouts.yolo_sets import YoloSet
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.extras import import_extra
+from gbgm_jax.progress import progress_bar
 
-NAME_FILES = ("classes.txt", "obj.names")
-MOST_CLASSES = 100_000
+_MOST_CLASSES = 100_000
+_MOSTLY = 0.9
 
 
-def read_yolo(path: Path, num_classes: int) -> Annotation:
-    """Reads one image's labels from `path`. Their classes must be below `num_classes`."""
-    rows = []
+class _Line(NamedTuple):
+    path: Path
+    place: int
+    number: float
+    values: np.ndarray
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}, line {self.place}"
+
+
+def _lines(path: Path) -> Iterator[_Line]:
     for place, line in enumerate(text_lines(path), start=1):
         cells = [cell for part in re.split(r"[\s;]+", line) if (cell := part.strip(',"'))]
         # Among other separators, a comma is a decimal one.
@@ -28,55 +40,97 @@ def read_yolo(path: Path, num_classes: int) -> Annotation:
             number, *values = (float(cell.replace(",", ".")) for cell in cells)
         except ValueError as error:
             raise InputError(f"{where} must hold only numbers: class x y width height") from error
-        if len(values) < 4 or len(values) % 2:
+        if len(values) < 4 or len(values) == 5:
             raise InputError(f"{where} has {len(cells)} numbers, not 5: class x y width height")
-        require(
-            number.is_integer() and 0 <= number < num_classes,
-            f"{where} has the class {cells[0]}, which is not from 0 to {num_classes - 1}",
-        )
-        require(
-            all(-0.1 <= value <= 1.1 for value in values),
-            f"{where} has numbers outside 0 to 1; YOLO's are fractions of the image, not pixels",
-        )
-        if len(values) == 4:
-            x, y, width, height = values
-            box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-        else:
-            xs, ys = values[::2], values[1::2]
-            box = (min(xs), min(ys), max(xs), max(ys))
-        rows.append((*box, number, Kind.PLAIN))
-    return Annotation(Objects.of(rows, str(path)), FRACTIONS)
+        yield _Line(path, place, number, np.array(values))
 
 
-def yolo_names(folders: Iterable[Path]) -> list[str]:
-    """The classes in the first YAML file with `names`, or list of names, in `folders`, if any."""
-    for folder in folders:
-        for path in sorted(folder.glob("[!.]*.y*ml")):
-            if names := _yaml_names(path):
-                return _distinct(names, path)
-        for path in (folder / name for name in NAME_FILES):
-            if path.is_file():
-                return _distinct([line for line in text_lines(path) if line.strip()], path)
-    return []
-
-
-def _yaml_names(path: Path) -> list[str]:
-    yaml = import_extra("yaml", "detection", f"reading {path}")
-    try:  # The base loader leaves text as text: a class may be called `no`, or `01`.
-        content = yaml.load("".join(text_lines(path)), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    names = content.get("names", []) if isinstance(content, dict) else []
-    if isinstance(names, dict):
-        names = [names.get(str(number)) for number in range(len(names))]
+def _have_keypoints(long_lines: Sequence[_Line]) -> bool:
+    """Whether lines with more than a box hold keypoints, and not outlines. The set decides."""
+    if len({len(line.values) for line in long_lines}) != 1:  # All objects have the same keypoints.
+        return False
+    table = np.array([line.values for line in long_lines])
+    boxes, rest = table[:, None, :4], table[:, 4:]
+    if rest.shape[1] % 3 == 0:
+        flags = rest[:, 2::3]  # Each point's visibility, or a confidence.
+        if rest.shape[1] % 2 or (np.isin(flags, (0, 1, 2)).all() and (flags == 2).any()):
+            return True
+        if np.isin(flags, (0, 1)).all():
+            rest = np.delete(rest, np.s_[2::3], axis=1)
+    if rest.shape[1] % 2:
+        return False
+    points = rest.reshape(len(rest), -1, 2)
+    in_the_box = (np.abs(points - boxes[..., :2]) <= boxes[..., 2:] / 2 + 0.01).all(-1)
     require(
-        isinstance(names, list) and all(isinstance(name, str) for name in names),
-        f"the names in {path} must be a list, or be numbered from 0 without a gap",
+        (in_the_box | ~points.any(-1)).mean() < _MOSTLY,
+        f"{long_lines[0].where} could be a box with keypoints or an outline, as could the others; "
+        "set data.labels=yolo_keypoints or yolo_outlines",
     )
-    return list(names)
+    return False
 
 
-def _distinct(names: list[str], path: Path) -> list[str]:
-    names = [class_name(name.strip()) for name in names]
-    require(len(set(names)) == len(names), f"{path} names a class twice")
-    return names
+def _box(line: _Line, keypoints: bool) -> tuple[float, ...]:
+    values = line.values[:4] if keypoints else line.values
+    require(
+        len(values) % 2 == 0,
+        f"{line.where} has {len(values) + 1} numbers, which are neither a box nor an outline; "
+        "set data.labels=yolo_keypoints if keypoints follow the box",
+    )
+    require(
+        values.min() >= -0.1 and values.max() <= 1.1,
+        f"{line.where} has numbers outside 0 to 1; YOLO's are fractions of the image, not pixels",
+    )
+    if len(values) == 4:
+        x, y, width, height = values
+        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    xs, ys = values[::2], values[1::2]
+    return xs.min(), ys.min(), xs.max(), ys.max()
+
+
+def read_yolo(
+    described: YoloSet, files: Mapping[str, str], of_model: Sequence[str]
+) -> tuple[dict[str, Annotation], Sequence[str]]:
+    """Reads label files, each under the names that are meant for it.
+
+    Args:
+        described: Their data set.
+        files: The label file of each image, with the training images first.
+        of_model: A trained model's classes, which serve where the set names none.
+
+    Returns:
+        Each image's annotation, and the classes.
+    """
+    survey, told = described.survey, described.survey.options.labels
+    bar = progress_bar("reading labels", iterable=files.items(), leave=False)
+    lines = {image: list(_lines(survey.top / file)) for image, file in bar}
+    long_lines = [line for some in lines.values() for line in some if len(line.values) > 4]
+    keypoints = told == "yolo_keypoints" or (described.has_keypoints and told != "yolo_outlines")
+    if not (keypoints or told == "yolo_outlines" or survey.options.early_rules):
+        keypoints = _have_keypoints(long_lines)
+    if long_lines:
+        read_as = "boxes, without their keypoints" if keypoints else "outlines"
+        survey.notes.append(f"read the longer lines as {read_as}")
+
+    first = described.names_for(next(iter(files.values())))
+    names = first.names if first else of_model
+    numbers, highest, annotations = {name: n for n, name in enumerate(names)}, -1, {}
+    for image, file in files.items():
+        listed, rows = described.names_for(file), []
+        own = listed.names if listed else names
+        limit = len(own) or _MOST_CLASSES
+        for line in lines[image]:
+            require(
+                line.number.is_integer() and 0 <= line.number < limit,
+                f"{line.where} has the class {line.number:g}, which is not from 0 to {limit - 1}",
+            )
+            number = int(line.number)
+            if listed and own is not names:
+                name = own[number]
+                require(name in numbers, f"{line.where} has {name!r}, which is no training class")
+                number = numbers[name]
+            highest = max(highest, number)
+            rows.append((*_box(line, keypoints), number, Kind.PLAIN))
+        annotations[image] = Annotation(Objects.of(rows, str(survey.top / file)), FRACTIONS)
+    if first and highest == len(names) - 2:
+        survey.notes.append(f"no box is a {names[-1]!r}, as if {first.path.name} had a title")
+    return annotations, names or [str(number) for number in range(highest + 1)]

@@ -4,13 +4,17 @@ import dataclasses
 import os
 from typing import Any
 
+from gbgm_jax.data.class_matching import IMAGENET_CLASSES
+from gbgm_jax.data.decode.deep_images import EARLY, Scaling
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import read_json, require_known_format
 from gbgm_jax.models.weights.hub import locate
 from gbgm_jax.preprocessing import Preprocessing
+from gbgm_jax.progress import say
 
 CONFIG = "config.json"
-EXPORT_FORMAT_VERSION = 1
+EXPORT_FORMAT_VERSION = 2
+_IMAGENET_LABELS_FROM = "google/vit-base-patch16-224"
 _VIT_SIZES = {192: "tiny", 384: "small", 768: "base"}
 _MIT_SIZES = {(32, 2, 2, 2, 2): "mit_b0", (64, 3, 8, 27, 3): "mit_b4"}  # Width and depths.
 _RTDETR_SIZES = {("basic", 2, 2, 2, 2): "resnet18vd", ("bottleneck", 3, 4, 6, 3): "resnet50d"}
@@ -30,6 +34,7 @@ class Card:
         run_config: The config of the run that trained them. Only our own exports have one.
         task: The task that they were trained for, as a key of `NETWORKS`.
         decoder: The further options of that task's network.
+        scaling: How deep images were brought to 8 bits for these weights.
     """
 
     name: str = ""
@@ -40,6 +45,7 @@ class Card:
     run_config: dict[str, Any] | None = None
     task: str = "classification"
     decoder: dict[str, Any] = dataclasses.field(default_factory=dict)
+    scaling: Scaling = dataclasses.field(default_factory=Scaling)
 
 
 def read_card(source: str | os.PathLike[str]) -> Card:
@@ -64,6 +70,23 @@ def read_card(source: str | os.PathLike[str]) -> Card:
         raise InputError(f"{path} does not describe a supported model ({error!r})") from error
 
 
+def class_names_of(card: Card, source: str) -> list[str]:
+    """The classes of the weights at `source`, which have this `card`; their numbers if unknown.
+
+    timm's cards name none, and 1,000 classes are ImageNet's. Those names are in the card of another
+    model on Hugging Face, which is fetched only for weights that come from there.
+    """
+    count = card.num_classes or 0
+    if not card.class_names and count == IMAGENET_CLASSES:
+        is_local = os.path.exists(os.path.expanduser(source))
+        try:
+            labels = read_json(locate(_IMAGENET_LABELS_FROM, CONFIG, cached_only=is_local))
+            return [labels["id2label"][str(number)] for number in range(count)]
+        except InputError:
+            say("the weights name no classes, so those are known by their numbers")
+    return list(card.class_names or map(str, range(count)))
+
+
 def _timm_card(config: dict[str, Any], source: str) -> Card:
     inputs, ours = config["pretrained_cfg"], config.get("gbgm_jax", {})
     require_known_format(source, ours.get("format_version", 0), EXPORT_FORMAT_VERSION)
@@ -84,6 +107,7 @@ def _timm_card(config: dict[str, Any], source: str) -> Card:
         ours.get("config"),
         ours.get("task", "classification"),
         ours.get("decoder", {}),
+        Scaling.from_dict(ours["scaling"]) if "scaling" in ours else EARLY if ours else Scaling(),
     )
 
 

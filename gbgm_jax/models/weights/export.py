@@ -4,7 +4,8 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from gbgm_jax.files import claim_folder, write_atomically, write_json
+from gbgm_jax.data.seen import SEEN, Seen
+from gbgm_jax.files import write_atomically, write_json
 from gbgm_jax.models.backbones import TIMM_VARIANTS
 from gbgm_jax.models.backbones.swin import Swin
 from gbgm_jax.models.backbones.vit import ViT
@@ -12,11 +13,15 @@ from gbgm_jax.models.network import Network
 from gbgm_jax.models.weights.cards import CONFIG, EXPORT_FORMAT_VERSION, Card
 from gbgm_jax.models.weights.hub import WEIGHTS
 from gbgm_jax.models.weights.tensors import to_tensors
+from gbgm_jax.outputs import Outputs
 from gbgm_jax.trees import Variables
 
 
-def export(folder: Path, model: Network, variables: Variables, card: Card) -> None:
-    """Writes the model's `variables` into `folder` as timm's tensors, and `card` as a config."""
+def export(
+    folder: Path, model: Network, variables: Variables, card: Card, seen: Seen | None = None
+) -> None:
+    """Writes into `folder` the model's `variables` as timm's tensors, `card` as a config, and which
+    images the model has `seen`."""
     inputs = card.preprocessing
     architecture, arguments = TIMM_VARIANTS.get(card.name, (card.name, {}))
     if isinstance(model.backbone.plain(), ViT | Swin):
@@ -43,8 +48,12 @@ def export(folder: Path, model: Network, variables: Variables, card: Card) -> No
             "decoder": card.decoder,
             "options": card.options,
             "config": card.run_config,
+            "scaling": card.scaling._asdict(),
         },
     }
-    claim_folder(folder, "export", (WEIGHTS, CONFIG))
-    write_atomically(folder / WEIGHTS, safetensors.numpy.save(to_tensors(model, variables)))
-    write_json(folder / CONFIG, description)
+    with Outputs(folder, "export").writing(WEIGHTS, CONFIG, SEEN):
+        write_atomically(folder / WEIGHTS, safetensors.numpy.save(to_tensors(model, variables)))
+        write_json(folder / CONFIG, description)
+        (folder / SEEN).unlink(missing_ok=True)
+        if seen:
+            seen.write(folder)

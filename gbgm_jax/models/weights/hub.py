@@ -53,10 +53,11 @@ def _shards(source: str, index: Path) -> list[Path]:
     return [locate(source, name) for name in names]
 
 
-def locate(source: str, filename: str) -> Path:
+def locate(source: str, filename: str, cached_only: bool = False) -> Path:
     """The path of `filename` in `source`, which is a hub id, a folder, or a file in that folder.
 
-    A hub's file is downloaded unless it is in the cache. A local one may not exist.
+    A hub's file is downloaded unless it is in the cache, or is wanted `cached_only`. A local one
+    may not exist.
     """
     local = Path(source).expanduser()
     if local.is_file():
@@ -71,7 +72,7 @@ def locate(source: str, filename: str) -> Path:
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(source, filename), str):
         return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(source, filename))
+        return Path(huggingface_hub.hf_hub_download(source, filename, local_files_only=cached_only))
     except Exception as error:  # Its HTTP and Xet clients each have errors of their own.
         absent = isinstance(error, huggingface_hub.errors.EntryNotFoundError)
         raise (_NotOnHubError if absent else InputError)(

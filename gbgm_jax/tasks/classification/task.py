@@ -10,6 +10,7 @@ import optax
 
 from gbgm_jax import models
 from gbgm_jax.data import Dataset, Examples, FileSource, Source
+from gbgm_jax.data.layouts import kinds
 from gbgm_jax.errors import InputError
 from gbgm_jax.options import Value
 from gbgm_jax.tasks.classification import report
@@ -30,6 +31,8 @@ class Classification(ResizingTask):
         *("model.input_size", "model.dropout", "train.label_smoothing"),
     )
     report_files = report.FILES
+    reads = kinds.CLASSES
+    suggested_config = "finetune"
 
     def create_network(self, name: str, **options: Value) -> models.Classifier:
         dropout = self.settings.model.dropout

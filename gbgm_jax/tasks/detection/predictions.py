@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gbgm_jax.data import Source
 from gbgm_jax.data.loader import unstack
-from gbgm_jax.files import claim_folder, write_json
+from gbgm_jax.files import write_json
+from gbgm_jax.outputs import Outputs
 from gbgm_jax.pictures.images import output_stems, palette, save_image
 from gbgm_jax.tasks.detection.scores import coco_box
 from gbgm_jax.trees import HostArrays
@@ -55,16 +56,19 @@ def write_detections(
     min_score: float,
 ) -> list[tuple[object, ...]]:
     """Draws each image, writes the COCO file, and returns a row for each box."""
-    claim_folder(folder, "predict", (_FILE, _PICTURES))
     paths = [source.name(index) for index in range(len(source))]
+    pictures = [f"{_PICTURES}/{stem}.jpg" for stem in output_stems(paths)]
+    outputs = Outputs(folder, "predict")
+    outputs.check([_FILE, *pictures], folders=[_PICTURES])
     images: list[Mapping[str, object]] = []
     annotations: list[Mapping[str, object]] = []
     lines: list[tuple[object, ...]] = []
-    for index, (stem, row) in enumerate(zip(output_stems(paths), statistics, strict=False)):
+    for index, (picture, row) in enumerate(zip(pictures, statistics, strict=False)):
         image, sure = source.read(index)[0], row["scores"] > min_score
         boxes, classes, scores = (row[key][sure] for key in ("boxes", "classes", "scores"))
         captions = [f"{class_names[n]} {s:.2f}" for n, s in zip(classes, scores, strict=True)]
-        save_image(with_boxes(image, boxes, classes, captions), folder / _PICTURES / f"{stem}.jpg")
+        with outputs.writing(picture):
+            save_image(with_boxes(image, boxes, classes, captions), folder / picture)
         name = os.path.relpath(os.path.realpath(paths[index]), folder.resolve())
         images.append(
             {"id": index + 1, "file_name": name, "width": image.width, "height": image.height}
@@ -77,5 +81,6 @@ def write_detections(
             lines.append((paths[index], class_names[number], f"{score:.6f}", *bbox))
     categories = [{"id": number + 1, "name": name} for number, name in enumerate(class_names)]
     content = {"images": images, "annotations": annotations, "categories": categories}
-    write_json(folder / _FILE, content)
+    with outputs.writing(_FILE):
+        write_json(folder / _FILE, content)
     return lines

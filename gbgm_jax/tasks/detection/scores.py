@@ -1,23 +1,14 @@
-"""mAP, precision and recall, from faster-coco-eval."""
-
-from types import ModuleType
+"""mAP, precision and recall, by COCO's rules."""
 
 import numpy as np
 
 from gbgm_jax.data.layouts.boxes import Kind, Objects
-from gbgm_jax.data.loader import unstack
 from gbgm_jax.errors import require
-from gbgm_jax.extras import import_extra
 from gbgm_jax.trees import HostArrays
 
 SCORES = ("map50", "map", "precision", "recall")
-
-Annotation = dict[str, object]  # One box, as COCO's JSON has it.
-
-
-def coco_library() -> ModuleType:
-    """faster_coco_eval, or an `InputError` that says how to install it."""
-    return import_extra("faster_coco_eval", "detection", "scoring a detector")
+_IOUS, _RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
+_WRONG, _RIGHT, _IGNORED = 0, 1, 2  # What a detection is at one IoU.
 
 
 def coco_box(corners: np.ndarray) -> list[float]:
@@ -36,24 +27,40 @@ def padded_truth(objects: Objects, count: int) -> HostArrays:
     }
 
 
-def _annotations(statistics: HostArrays) -> tuple[list[Annotation], list[Annotation]]:
-    truth: list[Annotation] = []
-    found: list[Annotation] = []
+def _overlaps(boxes: np.ndarray, truth: Objects) -> np.ndarray:
+    """The IoU of each detection with each true box. For a crowd, the share that lies inside it."""
+    first, second = boxes.astype(float)[:, None], truth.boxes.astype(float)[None]
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(
+        first[..., :2], second[..., :2]
+    )
+    shared = sides.clip(min=0).prod(-1)
+    own, other = ((box[..., 2:] - box[..., :2]).prod(-1) for box in (first, second))
+    whole = np.where(truth.kinds == Kind.CROWD, own, own + other - shared)
+    return np.divide(shared, whole, out=np.zeros_like(shared), where=shared > 0)
 
-    def add(to: list[Annotation], image: int, box: np.ndarray, number: int, **more: float) -> None:
-        entry = {"id": len(to) + 1, "image_id": image, "category_id": int(number)}
-        to.append(entry | {"bbox": coco_box(box), "area": 1.0, "iscrowd": 0} | more)
 
-    for image, row in enumerate(unstack(statistics)):
-        for index in np.flatnonzero(row["true_classes"] >= 0):
-            # The library ignores a box whose area is out of range, and still matches it by IoU.
-            kind = row["true_kinds"][index]
-            flags = {"iscrowd": int(kind == Kind.CROWD), "area": 1.0 + (kind == Kind.DIFFICULT)}
-            add(truth, image, row["true_boxes"][index], row["true_classes"][index], **flags)
-        for index in np.flatnonzero(row["scores"] > 0):
-            score = float(row["scores"][index])
-            add(found, image, row["boxes"][index], row["classes"][index], score=score)
-    return truth, found
+def _judged(boxes: np.ndarray, classes: np.ndarray, truth: Objects) -> np.ndarray:
+    """What each of one image's detections, which come best first, is at each IoU."""
+    outcomes = np.full((len(boxes), len(_IOUS)), _WRONG, np.int8)
+    overlaps = _overlaps(boxes, truth) * (classes[:, None] == truth.classes)
+    plain, reusable = truth.kinds == Kind.PLAIN, truth.kinds == Kind.CROWD
+    free, levels = np.ones((len(_IOUS), len(plain)), bool), np.arange(len(_IOUS))
+    for index in np.flatnonzero((overlaps >= _IOUS[0]).any(1)):
+        # A plain box comes before any other, then the closest, then the last.
+        ranks = (overlaps[index] + plain) * (free & (overlaps[index] >= _IOUS[:, None]))
+        best = len(plain) - 1 - ranks[:, ::-1].argmax(1)
+        matched = ranks[levels, best] > 0
+        outcomes[index] = matched * np.where(plain[best], _RIGHT, _IGNORED)
+        free[levels, best] &= ~matched | reusable[best]
+    return outcomes
+
+
+def _precisions(outcomes: np.ndarray, to_find: int) -> np.ndarray:
+    """The best precision at each of `_RECALLS` or above, for detections that come best first."""
+    places = 1 + np.flatnonzero(outcomes[outcomes != _IGNORED] == _RIGHT)
+    found = 1 + np.arange(len(places))
+    envelope = np.maximum.accumulate((found / places)[::-1])[::-1]
+    return np.append(envelope, 0)[np.searchsorted(found / to_find, _RECALLS)]
 
 
 def class_scores(statistics: HostArrays, num_classes: int) -> dict[str, np.ndarray]:
@@ -61,24 +68,23 @@ def class_scores(statistics: HostArrays, num_classes: int) -> dict[str, np.ndarr
 
     Precision and recall are those of the best F1 on the class's curve at IoU 0.5.
     """
-    coco, classes = coco_library(), statistics["true_classes"]
-    counted = classes[(classes >= 0) & (statistics["true_kinds"] == Kind.PLAIN)]
+    true = Objects(*(statistics[f"true_{key}"] for key in Objects._fields))
+    counted = true.classes[(true.classes >= 0) & (true.kinds == Kind.PLAIN)]
     require(len(counted), "the evaluation images have no boxes to find")
-    common = {
-        "images": [{"id": index} for index in range(len(classes))],
-        "categories": [{"id": number} for number in range(num_classes)],
-    }
-    truth, found = (coco.COCO(common | {"annotations": some}) for some in _annotations(statistics))
-    evaluation = coco.COCOeval_faster(truth, found, "bbox", print_function=lambda *_: None)
-    evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1.5]], ["all"]
-    evaluation.params.maxDets = [statistics["scores"].shape[1]]
-    evaluation.evaluate()
-    evaluation.accumulate()
-    curves = np.asarray(evaluation.eval["precision"])[..., 0, 0]  # [IoU, recall, class]
-    levels, loose = np.asarray(evaluation.params.recThrs), np.maximum(curves[0], 0)
-    half_f1 = loose * levels[:, None] / (loose + levels[:, None] + 1e-12)
-    best = half_f1.argmax(0)
-    values = (loose.mean(0), curves.mean((0, 1)), loose[best, range(num_classes)], levels[best])
+    scores, classes = statistics["scores"], statistics["classes"]
+    outcomes = np.empty((*scores.shape, len(_IOUS)), np.int8)
+    for image, boxes in enumerate(statistics["boxes"]):
+        truth, order = true.at(np.array(image)), np.argsort(-scores[image], kind="stable")
+        judged = _judged(boxes[order], classes[image, order], truth.at(truth.classes >= 0))
+        outcomes[image, order] = judged
     counts = np.bincount(counted, minlength=num_classes)
-    scores = {k: np.where(counts, v, np.nan) for k, v in zip(SCORES, values, strict=True)}
-    return {"boxes": counts} | scores
+    curves = np.zeros((len(_IOUS), len(_RECALLS), num_classes))
+    for number in np.flatnonzero(counts).tolist():
+        chosen = (classes == number) & (scores > 0)
+        ranked = outcomes[chosen][np.argsort(-scores[chosen], kind="stable")]
+        curves[..., number] = [_precisions(column, int(counts[number])) for column in ranked.T]
+    loose, levels = curves[0], _RECALLS[:, None]
+    best = (loose * levels / (loose + levels + 1e-12)).argmax(0)
+    values = (loose.mean(0), curves.mean((0, 1)), loose[best, range(num_classes)], _RECALLS[best])
+    by_name = {k: np.where(counts, v, np.nan) for k, v in zip(SCORES, values, strict=True)}
+    return {"boxes": counts} | by_name

@@ -12,6 +12,7 @@ from gbgm_jax import models
 from gbgm_jax.augment.geometry import move_boxes
 from gbgm_jax.data import DataOptions, Dataset, Examples, FileSource, Source, Splits
 from gbgm_jax.data.datasets import is_tfds, tfds_layouts
+from gbgm_jax.data.layouts import kinds
 from gbgm_jax.data.layouts.box_folders import list_box_folders
 from gbgm_jax.data.layouts.boxes import Objects
 from gbgm_jax.data.scenes import open_scenes
@@ -46,6 +47,8 @@ class Detection(ImageTask):
     for_hub_weights: ClassVar[Values] = {"train.batch_size": 8}
     report_files = ("per_class.csv",)
     predict_flags = ("out",)
+    reads = kinds.BOXES
+    suggested_config = "coco_yolo12"
 
     @staticmethod
     def list_splits(options: DataOptions, class_names: Sequence[str]) -> Splits:
@@ -53,7 +56,7 @@ class Detection(ImageTask):
             return open_scenes(boxes=True), SAMPLE_CLASSES
         if is_tfds(options.source):
             return tfds_layouts().list_tfds_boxes(options, class_names)
-        return list_box_folders(options.source, class_names)
+        return list_box_folders(options, class_names)
 
     @staticmethod
     def classes_in(label: Objects) -> list[int]:
@@ -72,7 +75,6 @@ class Detection(ImageTask):
         return BoxExamples(framing, self.options)
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
-        scores.coco_library()  # Its absence must show before training, not after it.
         return self._boxes.for_training(dataset.train), self.examples_of(dataset.eval)
 
     def examples_of(self, source: Source) -> Examples:

@@ -14,6 +14,7 @@ from einops import rearrange
 
 from gbgm_jax import masks, models
 from gbgm_jax.data import DataOptions, Dataset, Examples, FileSource, Source, Splits
+from gbgm_jax.data.layouts import kinds
 from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import require
 from gbgm_jax.masks.patches import visible_count
@@ -43,6 +44,8 @@ class Reconstruction(ResizingTask):
     # Hidden patches are dropped, and GBGM takes its blocks and its ratio from the MAE.
     ignores = ("mask.fill", "mask.gbgm.block_size", "mask.gbgm.ratio", "mask.gbgm.stages")
     labelled = False
+    reads = kinds.UNLABELLED
+    suggested_config = "imagenet100_mae"
     predict_flags = ("out", "count", "against")
     default_methods = "random,gbgm,gbgm_hidden"
     own_methods: ClassVar[Mapping[str, Values]] = {

@@ -16,6 +16,7 @@ from gbgm_jax import models
 from gbgm_jax.data import DataOptions, Dataset, Examples, FileSource, Source, Splits
 from gbgm_jax.data.datasets import is_tfds, tfds_layouts
 from gbgm_jax.data.decode.label_maps import IGNORED
+from gbgm_jax.data.layouts import kinds
 from gbgm_jax.data.layouts.mask_folders import list_mask_folders
 from gbgm_jax.data.scenes import SCENE_CLASSES, open_scenes
 from gbgm_jax.errors import require
@@ -42,6 +43,8 @@ class Segmentation(ImageTask):
     crops = ("pad", "scaled", "none")
     report_files = ("per_class.csv",)
     predict_flags = ("out",)
+    reads = kinds.MASKS
+    suggested_config = "finetune_deeplab"
 
     @staticmethod
     def list_splits(options: DataOptions, class_names: Sequence[str]) -> Splits:

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gbgm_jax.data.decode.jpeg import encode
 from gbgm_jax.data.layouts.pages import PageFiles, PageSource
+from gbgm_jax.data.sources import Stored
 
 EDITS = ("copy_move", "splice", "retyped", "history")
 _COUNTS = {"train": 4000, "test": 200}
@@ -19,10 +20,18 @@ _FIRST_QUALITY, _LAST_QUALITY = (60, 80), (93, 98)
 _CHARACTERS = list(string.ascii_letters + 3 * string.digits + 20 * " ")
 
 
+class _ForgedPages(PageSource):
+    def stored(self, index: int) -> Stored:
+        """A page depends only on its name, and takes long to make."""
+        return Stored(self.names[index].encode(), ())
+
+
 def open_forged_pages() -> dict[str, PageSource]:
     """The `train` and `test` pages, each of which is made when it is read."""
     return {
-        split: PageSource([f"{split}/page-{i}" for i in range(count)], functools.partial(_page, n))
+        split: _ForgedPages(
+            [f"{split}/page-{i}" for i in range(count)], functools.partial(_page, n)
+        )
         for n, (split, count) in enumerate(_COUNTS.items())
     }
 

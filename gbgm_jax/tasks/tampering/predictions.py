@@ -9,8 +9,7 @@ import scipy
 from PIL import Image
 
 from gbgm_jax.data import Source
-from gbgm_jax.files import claim_folder
-from gbgm_jax.pictures.images import output_stems, save_image
+from gbgm_jax.pictures.images import masks_and_overlays, save_image
 from gbgm_jax.trees import HostArrays
 
 _RED = np.array([230, 30, 30], np.uint8)
@@ -28,9 +27,8 @@ def write_suspicions(
     folder: Path, source: Source, tiles: Iterable[HostArrays]
 ) -> Iterator[tuple[str, str, Path, Path]]:
     """Joins each page's tiles, and yields the share that is suspected with the files written."""
-    claim_folder(folder, "predict", ("masks", "overlays"))
     paths = [source.name(index) for index in range(len(source))]
-    stems = output_stems(paths)
+    outputs, files = masks_and_overlays(folder, paths)
     for index, parts in itertools.groupby(tiles, lambda tile: int(tile["page"])):
         image = np.asarray(source.read(index)[0])
         region = np.zeros(image.shape[:2], bool)
@@ -38,7 +36,8 @@ def write_suspicions(
             (top, left), side = part["corner"], len(part["suspected"])
             covered = region[top : top + side, left : left + side]
             covered |= part["suspected"][: len(covered), : covered.shape[1]]
-        outs = folder / "masks" / f"{stems[index]}.png", folder / "overlays" / f"{stems[index]}.jpg"
-        save_image(Image.fromarray(region).convert("L"), outs[0])
-        save_image(Image.fromarray(highlighted(image, region)), outs[1])
+        outs = folder / files[index][0], folder / files[index][1]
+        with outputs.writing(*files[index]):
+            save_image(Image.fromarray(region).convert("L"), outs[0])
+            save_image(Image.fromarray(highlighted(image, region)), outs[1])
         yield paths[index], f"{region.mean():.6f}", *outs

@@ -12,6 +12,7 @@ from einops import reduce
 from gbgm_jax import models
 from gbgm_jax.data import DataOptions, Dataset, Examples, Source, Splits
 from gbgm_jax.data.datasets import is_tfds
+from gbgm_jax.data.layouts import kinds
 from gbgm_jax.data.layouts.pages import PAGE_CLASSES, Marks, PageSource, list_pages
 from gbgm_jax.errors import require
 from gbgm_jax.masks.blocks import LARGE_SIDE
@@ -63,12 +64,15 @@ class Tampering(ImageTask):
             require(sizes[key] % least == 0, f"for tampering, {key} must be a multiple of {least}")
         return sizes
 
+    reads = kinds.PAGES
+    suggested_config = "doctamper_adcd"
+
     @staticmethod
     def list_splits(options: DataOptions, class_names: Sequence[str]) -> Splits:
         require(not is_tfds(options.source), "tampering reads folders and LMDB, not TFDS")
         if options.source == "sample":
             return open_forged_pages(), PAGE_CLASSES
-        return list_pages(options.source), PAGE_CLASSES
+        return list_pages(options)
 
     @staticmethod
     def classes_in(label: Marks) -> list[int]:

@@ -1,0 +1,88 @@
+"""One range of levels for all of a set's deep images."""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+
+from gbgm_jax.data.decode.deep_images import Scaling
+from gbgm_jax.data.decode.images import deep_values
+from gbgm_jax.data.loader import in_parallel, spread_over
+from gbgm_jax.data.sources import Encoded, Source, unwrapped
+from gbgm_jax.errors import InputError, require
+from gbgm_jax.extras import MissingExtraError
+from gbgm_jax.progress import progress_bar
+
+_MOST_IMAGES, _VALUES_PER_IMAGE = 500, 4096
+_USUAL = (0.001, 0.999)  # Quantiles.
+_FAR = 4  # A value this many times the usual span beyond it is a dead pixel, or marks no data.
+_USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+
+
+class _Sample(NamedTuple):
+    name: str
+    values: np.ndarray | None  # None for an image of 8 bits.
+    extremes: tuple[float, ...] = ()
+
+
+def _sample(source: Source, index: int) -> _Sample | None:
+    name = source.name(index)
+    try:
+        image = source.stored(index).image
+        values = deep_values(io.BytesIO(image) if isinstance(image, bytes) else image, name)
+    except MissingExtraError:
+        raise
+    except InputError:  # Reading the example will name it.
+        return None
+    if values is None:
+        return _Sample(name, None)
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return None
+    some = finite[np.random.default_rng(0).integers(finite.size, size=_VALUES_PER_IMAGE)]
+    return _Sample(name, some, (float(finite.min()), float(finite.max())))
+
+
+def find_scaling(source: Source, workers: int | None, like_photos: bool = False) -> Scaling:
+    """The scaling for the deep images of `source`, from a fixed sample of it.
+
+    Args:
+        source: The images.
+        workers: The threads that read them.
+        like_photos: They will meet images of 8 bits, or a model that was trained on those. Zero
+            then stays black. That also holds if `source` itself has both kinds.
+    """
+    if not isinstance(unwrapped(source)[0], Encoded):
+        return Scaling()
+    indices = spread_over(len(source), _MOST_IMAGES).tolist()
+    found = in_parallel(lambda index: _sample(source, index), indices, workers)
+    bar = progress_bar("reading levels", iterable=found, total=len(indices), leave=False)
+    samples = [sample for sample in bar if sample]
+    deep = {sample.name: sample.values for sample in samples if sample.values is not None}
+    if not deep:
+        return Scaling()
+    whole = [name for name, values in deep.items() if values.dtype.kind != "f"]
+    shares = [s.name for s in samples if s.extremes and s.name not in whole and s.extremes[1] <= 1]
+    if whole and shares:
+        raise InputError(
+            f"{shares[0]} has levels up to 1, but {whole[0]} has whole numbers; "
+            "save the images in one form, or set data.levels"
+        )
+    extremes = [value for sample in samples for value in sample.extremes]
+    low, high = _range(np.concatenate(list(deep.values()), dtype=float), np.array(extremes))
+    if not like_photos and len(deep) == len(samples):
+        return Scaling((low, high if high > low else low + 1))
+    require(
+        low >= 0 and high <= _USUAL_WHITES[-1],
+        f"deep images such as {next(iter(deep))} run from {low:g} to {high:g}, which has no "
+        "meaning beside images of 8 bits; give their black and white as data.levels=(LOW,HIGH)",
+    )
+    return Scaling((0, next(white for white in _USUAL_WHITES if high <= white)))
+
+
+def _range(values: np.ndarray, extremes: np.ndarray) -> tuple[float, float]:
+    """The lowest and the highest level, but for any that lie far from all others."""
+    low, high = np.quantile(values, _USUAL)
+    levels, reach = np.concatenate([values, extremes]), _FAR * (high - low)
+    near = levels[(levels >= low - reach) & (levels <= high + reach)] if reach else levels
+    return float(near.min()), float(near.max())

@@ -1,0 +1,85 @@
+"""What a run is made from, besides its settings and its data: weights, and the user's own masks."""
+
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+
+from gbgm_jax import masks
+from gbgm_jax.config import Settings
+from gbgm_jax.config.settings import declared_keys
+from gbgm_jax.models.weights.hub import weight_files
+from gbgm_jax.options import Use
+from gbgm_jax.target import Target
+from gbgm_jax.tasks.builders import users_function
+
+Origin = dict[str, str]  # Hashes of one file or function.
+_FUNCTION_KEYS = ("mask.name", "model.maskanynet.strategy")
+
+
+def origins_of(settings: Settings) -> dict[str, Origin]:
+    """The `Origin` of each deciding key that names a local file, or a function of the user's."""
+    keys, origins = declared_keys(), {}
+    for name, value in settings.deciding().items():
+        if name in _FUNCTION_KEYS and ":" in value:
+            origins[name] = _of_function(users_function(value), settings.data.image_size)
+        elif Use.PATH in keys[name].use and Path(value).is_absolute():
+            origins[name] = {"content": _of_files(weight_files(value))}
+    return origins
+
+
+def has_changed(before: Origin, now: Origin) -> bool:
+    """Whether two origins differ.
+
+    A function is known by the program that it traces to, so comments and its neighbours may
+    change, but not what it calls. Other libraries give another program, and its file decides then.
+    """
+    if "content" in now:
+        return before != now
+    if not now["program"]:
+        return before.get("source") != now["source"]
+    if before.get("program") == now["program"]:
+        return False
+    return before.get("libraries") == now["libraries"] or before.get("source") != now["source"]
+
+
+def _hash(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+@functools.cache
+def _of_file(path: Path, size: int, changed: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _of_files(paths: Iterable[Path]) -> str:
+    states = {path: path.stat() for path in paths if path.is_file()}
+    return _hash(_of_file(path, state.st_size, state.st_ctime_ns) for path, state in states.items())
+
+
+def _of_function(function: Callable[..., object], side: int) -> Origin:
+    module = inspect.getmodule(inspect.unwrap(getattr(function, "func", function)))
+    ours = sorted(Path(masks.__file__).parent.glob("*.py"))
+    return {
+        "program": _program(function, side),
+        "source": _of_files([Path(getattr(module, "__file__", None) or "")]),
+        "libraries": _hash([jax.__version__, _of_files(ours)]),
+    }
+
+
+def _program(function: Callable[..., object], side: int) -> str:
+    """A hash of what `function` computes; nothing if it calls back into Python."""
+    key, image = jax.eval_shape(jax.random.key, 0), jax.ShapeDtypeStruct((side, side, 3), jnp.uint8)
+    try:
+        with Target("cpu").chosen():
+            traced = jax.jit(lambda key, image: function(key, image)).trace(key, image)
+            text = traced.lower(lowering_platforms=("cpu",)).as_text()
+    except Exception:  # It is the user's own code, and the trainer reports how it fails.
+        return ""
+    return "" if re.search(r"python_\w*callback", text) else _hash([text])
