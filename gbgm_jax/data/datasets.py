@@ -14,7 +14,7 @@ from gbgm_jax.data.decode.deep_images import EARLY, Scaling
 from gbgm_jax.data.layouts.folders import list_class_folders
 from gbgm_jax.data.layouts.selection import with_selected_classes
 from gbgm_jax.data.layouts.tables import open_table
-from gbgm_jax.data.levels import find_scaling
+from gbgm_jax.data.levels import find_scaling, has_deep_images
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import (
@@ -78,6 +78,9 @@ def open_dataset(options: DataOptions | ConfigDict, lister: Lister | None = None
     scaling = Scaling(options.levels)
     if not options.levels:
         scaling = EARLY if options.early_rules else find_scaling(train, options.workers)
+    elif not has_deep_images(train, options.workers):
+        idle = "data.levels applies only to deep images, and none was found"
+        found = found._replace(notes=[*found.notes, idle])
     train, evaluation = scaled(train, scaling), scaled(evaluation, scaling)
 
     scored = "held out of them" if dataset.drawn_split else f"from {chosen}"

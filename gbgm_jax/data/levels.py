@@ -43,6 +43,20 @@ def _sample(source: Source, index: int) -> _Sample | None:
     return _Sample(name, some, (float(finite.min()), float(finite.max())))
 
 
+def _samples(source: Source, workers: int | None) -> list[_Sample]:
+    if not isinstance(unwrapped(source)[0], Encoded):
+        return []
+    indices = spread_over(len(source), _MOST_IMAGES).tolist()
+    found = in_parallel(lambda index: _sample(source, index), indices, workers)
+    bar = progress_bar("reading levels", iterable=found, total=len(indices), leave=False)
+    return [sample for sample in bar if sample]
+
+
+def has_deep_images(source: Source, workers: int | None) -> bool:
+    """Whether a fixed sample of `source`, read on `workers` threads, has one."""
+    return any(sample.extremes for sample in _samples(source, workers))
+
+
 def find_scaling(source: Source, workers: int | None, like_photos: bool = False) -> Scaling:
     """The scaling for the deep images of `source`, from a fixed sample of it.
 
@@ -52,12 +66,7 @@ def find_scaling(source: Source, workers: int | None, like_photos: bool = False)
         like_photos: They will meet images of 8 bits, or a model that was trained on those. Zero
             then stays black. That also holds if `source` itself has both kinds.
     """
-    if not isinstance(unwrapped(source)[0], Encoded):
-        return Scaling()
-    indices = spread_over(len(source), _MOST_IMAGES).tolist()
-    found = in_parallel(lambda index: _sample(source, index), indices, workers)
-    bar = progress_bar("reading levels", iterable=found, total=len(indices), leave=False)
-    samples = [sample for sample in bar if sample]
+    samples = _samples(source, workers)
     deep = {sample.name: sample.values for sample in samples if sample.values is not None}
     if not deep:
         return Scaling()

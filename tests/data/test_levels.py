@@ -78,6 +78,10 @@ def test_deep_images_among_ordinary_ones_keep_their_black(tmp_path):
         opened(tmp_path)
 
 
+def test_a_range_for_ordinary_images_is_reported(folder):
+    assert "applies only to deep images" in opened(folder, levels=(0, 99)).summary
+
+
 def test_the_range_stays_with_the_run_and_the_export(tmp_path, capsys):
     write_set(tmp_path / "data", 29_800, 30_200, np.uint16, "png", count=8)
     config = small_config(tmp_path / "data", {"train.steps": 40})

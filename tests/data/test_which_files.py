@@ -80,7 +80,8 @@ def test_a_folder_with_two_readings_is_named(tmp_path, files, cause):
             "meta.csv has labels, splits or groups",
         ),
         ("fixed.csv", "path,label\ncats/0.png,a\ncats/1.png,b", "fixed.csv has labels"),
-        ("val.txt", "cats/0.png\ncats/9.png", r"val.txt, line 2: cats/9.png is not among"),
+        ("val.txt", "cats/0.png\ncats/9.png", "val.txt lists cats/9.png on line 2"),
+        ("val.txt", "\n", "val.txt is empty"),
         ("val.txt", "0.png", "could be cats/0.png or dogs/0.png"),
     ],
 )

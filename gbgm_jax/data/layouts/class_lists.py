@@ -13,7 +13,10 @@ _NAME_FILES = re.compile(r"(classes|class_?names|labels|names)\.txt|.*\.(names|l
 _ABOUT_COLOURS = re.compile(r"class|colou?r|palette|legend|^labels?$|label_?map", re.IGNORECASE)
 _HEX = re.compile(r"#([0-9a-fA-F]{6})\b")
 _GAP = r"""[\s,;:|"'()\[\]]"""
-_THREE_NUMBERS = re.compile(rf"(?<![\w.])(\d+){_GAP}+(\d+){_GAP}+(\d+)(?![\w.]|{_GAP}+\d+\b)")
+_LEVEL = r"(\d+)(?:\.0*)?"
+_THREE_NUMBERS = re.compile(
+    rf"(?<![\w.]){_LEVEL}{_GAP}+{_LEVEL}{_GAP}+{_LEVEL}(?![\w.]|{_GAP}+\d+\b)"
+)
 
 
 class ClassList(NamedTuple):
@@ -32,6 +35,7 @@ def names_classes(path: str) -> bool:
 def distinct(names: list[str], path: Path) -> list[str]:
     """`names` without spaces round them. One that the file at `path` has twice is an error."""
     names = [class_name(name.strip()) for name in names]
+    require(all(names), f"{path} has a class with no name")
     require(len(set(names)) == len(names), f"{path} names a class twice")
     return names
 
@@ -77,7 +81,7 @@ def _read_colours(path: Path) -> ClassList:
         found = _HEX.search(line) or _THREE_NUMBERS.search(line)
         if not found:
             is_blank = not re.sub(_GAP, "", line) or line.startswith("#")
-            require(is_blank or len(names) < 2, f"{path}, line {number} has no colour")
+            require(is_blank or not names, f"{path}, line {number} has no colour")
             initials = "".join(word[0] for word in re.findall(r"[a-z]+", line.lower()))
             channels = slice(None, None, -1) if "bgr" in initials else channels
             continue

@@ -100,10 +100,11 @@ def read_list(survey: Survey, path: str, finder: Finder, split: str) -> Listed:
         else:
             titles.append(f"took {whole!r} in {path} for a title")
     for number, name, is_a_file in missing:
-        require(
-            not (listed or is_a_file),
-            f"{survey.top / path}, line {number}: {name} is not among the images",
-        )
+        if listed or is_a_file:
+            reason = f"lists {name} on line {number}, which is not among the labelled images"
+            survey.refuse(path, reason, "correct the list")
+    if not (listed or missing or titles or split == "test"):
+        survey.refuse(path, "is empty", f"list the {split} images in it")
     if listed:
         survey.use([path])
         survey.lists.append(path)
