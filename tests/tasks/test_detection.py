@@ -10,7 +10,8 @@ from PIL import Image
 from gbgm_jax import masks, models
 from gbgm_jax.augment.geometry import move_boxes
 from gbgm_jax.cli import main
-from gbgm_jax.data.layouts.coco import read_coco
+from gbgm_jax.data import DataOptions
+from gbgm_jax.data.layouts.box_folders import list_box_folders
 from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import InputError
 from gbgm_jax.train import train
@@ -152,7 +153,8 @@ def test_predict_writes_a_coco_file_in_the_images_coordinates(run, boxed, tmp_pa
     flags = [f"--workdir={run}", f"--out={tmp_path}", "--config.detection.min_score=0"]
     assert main(["predict", *flags, "--config.detection.nms_iou=1", str(boxed / "val")]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 1 + 4 * 5
-    source, names = read_coco(tmp_path / "detections.json", tmp_path)
+    found = list_box_folders(DataOptions(source=str(tmp_path / "detections.json")))
+    source, names = found.sources["train"], found.class_names
     boxes = source.annotations[0].objects.boxes
     assert names == ["=none", "white"] and source.read(0)[0].size == (96, 64)
     assert (boxes <= (96.01, 64.01) * 2).all() and boxes.max() > 32
