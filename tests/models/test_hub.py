@@ -29,7 +29,7 @@ def test_shards_are_read_as_one_set(sharded, given):
 
 
 def test_shards_come_from_the_hub(sharded, monkeypatch):
-    def download(source, filename):
+    def download(source, filename, local_files_only):
         if not (sharded / filename).exists():
             raise huggingface_hub.errors.EntryNotFoundError(filename)
         return sharded / filename
@@ -53,7 +53,7 @@ def test_an_index_cannot_lead_out_of_its_folder(sharded):
 
 @pytest.mark.parametrize("error", [RuntimeError("CAS service error"), Exception("peer closed")])
 def test_a_broken_download_is_one_line(monkeypatch, error):
-    def download(source, filename):
+    def download(source, filename, local_files_only):
         raise error
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)

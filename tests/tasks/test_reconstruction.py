@@ -70,8 +70,9 @@ def test_it_beats_the_floor_and_has_no_lpips_without_weights(run, tmp_path, caps
     assert json.loads((tmp_path / "metrics.json").read_text())["metrics"] == pytest.approx(scores)
     assert len((tmp_path / "per_image.csv").read_text().splitlines()) == 33
     flag = "--config.reconstruction.eval_mask=gbgm_hidden"
-    assert main(["eval", f"--workdir={run}", f"--out={tmp_path}", flag]) == 0
-    assert json.loads((tmp_path / "metrics.json").read_text())["metrics"]["psnr"] < scores["psnr"]
+    assert main(["eval", f"--workdir={run}", f"--out={tmp_path / 'hard'}", flag]) == 0
+    harder = json.loads((tmp_path / "hard/metrics.json").read_text())["metrics"]
+    assert harder["psnr"] < scores["psnr"]
 
 
 def test_the_encoder_of_an_export_becomes_a_classifier(run, folder, tmp_path):

@@ -144,7 +144,7 @@ def test_another_config_cannot_resume(folder, crashed, change):
 def test_data_may_move_but_not_change(folder, whole, crashed, tmp_path):
     moved = shutil.copytree(folder, tmp_path / "moved")
     (moved / "train/a/000.png").rename(moved / "train/b/new.png")
-    with pytest.raises(InputError, match="files or labels"):
+    with pytest.raises(InputError, match="the training images, training labels of"):
         train(small_config(moved, RICH), crashed)
     (moved / "train/b/new.png").rename(moved / "train/a/000.png")
     train(small_config(moved, RICH), crashed)
