@@ -151,8 +151,8 @@ def _without_training_images(
     keys = contents.keys(source)
     trained, scored = (np.isin(keys, known).any(0) for known in history.seen)
     wanted = scored | ~trained
-    if not is_a_split and not wanted.all() and scored.any():
-        wanted = scored  # It is the training folder, or a copy of it.
+    if not is_a_split and not wanted.all():  # It is the training folder, or holds part of it.
+        wanted = scored & ~trained if (scored & ~trained).any() else ~trained
     require(wanted.any(), f"{nothing_left}; --include-training scores them all the same")
     if count := int((trained & ~wanted).sum()):
         notes.append(f"left out {counted(count, 'image')} that the model trained on")

@@ -52,6 +52,12 @@ def test_a_study_knows_its_images_and_reports_without_them(folder, tmp_path, fai
     assert main(study(data, workdir)) == 0
     assert "1 of the evaluation images are copies" in (workdir / "report.md").read_text()
     assert read_json(workdir / "runs/none/seed-0/result.json")["copies"] == 1
+    on_training = [
+        "eval",
+        f"--workdir={workdir}/runs/none/seed-0",
+        f"--config.data.source={data}/train",
+    ]
+    assert "no images that the run did not train on" in fails(*on_training)
     runs = snapshot(workdir / "runs")
     moved = data.rename(tmp_path / "moved")
     assert main(study(moved, workdir)) == 0

@@ -38,7 +38,9 @@ def test_splits_under_other_names(tmp_path, splits):
     assert "as class folders: 6 training images, 6 from" in dataset.summary
 
 
-@pytest.mark.parametrize("classes", [("bullet_train", "test_tube"), ("bus", "car", "train")])
+@pytest.mark.parametrize(
+    "classes", [("bullet_train", "test_tube"), ("bus", "car", "train"), ("mask", "no_mask")]
+)
 def test_classes_that_only_mention_a_split(tmp_path, classes):
     pictures(tmp_path, *classes_in(".", classes=classes))
     assert opened(tmp_path).class_names == list(classes)
@@ -61,6 +63,8 @@ def test_buses_and_trains_by_day_and_night(tmp_path):
         (classes_in("site_a/train", "site_a/val", "site_b/train"), "either site_a or cats"),
         (classes_in("train", classes=("train", "val")), "splits inside a split"),
         (classes_in(".", classes=("images", "masks")), "holds images with masks"),
+        (classes_in("flu", "well", classes=("images", "masks")), "such as flu/masks/0.png"),
+        ([*classes_in("."), "cats/1_mask.png"], "such as cats/1_mask.png"),
     ],
 )
 def test_a_folder_with_two_readings_is_named(tmp_path, files, cause):

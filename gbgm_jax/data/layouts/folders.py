@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gbgm_jax.data.layouts.listing import Listing, from_listings
-from gbgm_jax.data.layouts.mask_folders import find_masks
+from gbgm_jax.data.layouts.mask_folders import paired_masks
 from gbgm_jax.data.layouts.splits import (
     NO_SPLITS,
     Listed,
@@ -17,7 +17,7 @@ from gbgm_jax.data.layouts.splits import (
 from gbgm_jax.data.layouts.survey import Survey
 from gbgm_jax.data.layouts.tables import VALIDATION_TABLES, list_table, read_validation_labels
 from gbgm_jax.data.layouts.tree import Folder
-from gbgm_jax.data.layouts.words import IMAGES, LABELS, class_name, meaning_of, split_named, stem_of
+from gbgm_jax.data.layouts.words import IMAGES, class_name, meaning_of, split_named, stem_of
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import InputError, require
@@ -102,10 +102,11 @@ def _refuse_other_readings(survey: Survey, start: Folder, class_of: Mapping[Fold
             survey.refuse(folder.path, "holds images in a format that is not read", "convert them")
     if survey.options.labels or survey.options.early_rules:
         return
-    if {IMAGES, LABELS} <= {meaning_of(name).role for name in classes} and find_masks(survey).pairs:
+    if masks := [path for path in paired_masks(survey) if class_of.get(survey.folder_of(path))]:
         raise InputError(
-            f"{survey.top} holds images with masks, and `gbgm check` on it says which config "
-            "reads those; set data.labels=folders if its folders are classes"
+            f"{survey.top} holds images with masks, such as {masks[0]}; `gbgm check` on it names "
+            "the config for those. To classify it, name the masks in data.exclude, or set "
+            "data.labels=folders if they are images like the rest"
         )
     in_a_split = [folder for folder in class_of if folder.split]
     require(

@@ -5,13 +5,10 @@ from pathlib import Path
 from gbgm_jax.data.layouts import coco
 from gbgm_jax.data.layouts.box_folders import find_label_files
 from gbgm_jax.data.layouts.folders import survey_classes
-from gbgm_jax.data.layouts.mask_folders import find_masks, images_and_masks, survey_labelled
+from gbgm_jax.data.layouts.mask_folders import paired_masks, survey_labelled
 from gbgm_jax.data.layouts.pages import databases_in
-from gbgm_jax.data.layouts.survey import Survey
-from gbgm_jax.data.layouts.words import IMAGES, meaning_of
 from gbgm_jax.data.layouts.yolo_sets import YAML
 from gbgm_jax.data.options import DataOptions
-from gbgm_jax.errors import InputError
 
 CLASSES, MASKS, BOXES = "images in classes", "images with masks", "images with boxes"
 PAGES, UNLABELLED = "pages with their tampering marked", "images with no labels"
@@ -37,18 +34,3 @@ def kind_of(options: DataOptions) -> str:
     has_classes = any(c.split == f.split for f in sorted_into for c in f.with_images()[1:])
     is_class_first = any(not child.split for child in start.with_images()[1:])
     return CLASSES if has_classes or is_class_first or survey.unused(".csv") else UNLABELLED
-
-
-def paired_masks(survey: Survey) -> set[str]:
-    """The files that are surely masks. Classes such as `mask` may number their files alike."""
-    try:
-        found = find_masks(survey)
-    except InputError:  # Reading them as masks will say what is wrong with them.
-        return set(images_and_masks(survey)[1])
-    has_images_folder = any(meaning_of(f.name).role == IMAGES for f in survey.folders.values())
-    for image, mask in found.pairs.items():
-        folder = survey.folder_of(mask)
-        is_a_class = folder.name.lower() == "mask" and folder is not survey.folder_of(image)
-        if has_images_folder or not is_a_class:
-            return set(found.masks)
-    return set()

@@ -18,12 +18,14 @@ from gbgm_jax.data.layouts.splits import (
 )
 from gbgm_jax.data.layouts.survey import Survey, wrapped
 from gbgm_jax.data.layouts.tables import text_lines
-from gbgm_jax.data.layouts.words import LABELS, stem_of
+from gbgm_jax.data.layouts.words import LABELS, meaning_of, stem_of
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import require
 
 _ADE_CLASSES, _ADE_TABLE = 150, "objectInfo150.txt"
+_ONLY_FOR_NUMBERS = "data.ignore_zero applies only to masks that hold class numbers"
+_SAMPLED_NAMES = 50  # In each folder.
 
 
 class Masks(NamedTuple):
@@ -61,6 +63,24 @@ def images_and_masks(survey: Survey, ignoring: Collection[str] = ()) -> tuple[li
             is_a_mask = role_of[folder.path] == LABELS or beside_its_image
             (masks if is_a_mask else images).append(path)
     return images, masks
+
+
+def paired_masks(survey: Survey) -> list[str]:
+    """The masks in a folder that is not being read for them, if any has an image of its name."""
+    role_of = roles(survey)
+    folders = [folder for folder in survey.folders.values() if folder.images]
+    stems = (stem_of(path) for folder in folders for path in folder.images[:_SAMPLED_NAMES])
+    if all(role_of[f.path] != LABELS for f in folders) and all(unmarked(s) == s for s in stems):
+        return []
+    images, masks = images_and_masks(survey)
+    homes = {stem_of(image): survey.folder_of(image) for image in images}
+    for mask in masks:
+        own, stem = survey.folder_of(mask), stem_of(mask)
+        home = homes.get(stem) or homes.get(unmarked(stem))
+        # The classes `mask` and `no_mask` may number their files alike.
+        if home and (own.name.lower() != "mask" or meaning_of(home.name).role):
+            return masks
+    return []
 
 
 def split_pairs(survey: Survey, found: Masks) -> dict[str, list[str]]:
@@ -118,6 +138,7 @@ def list_mask_folders(options: DataOptions, class_names: Sequence[str] = ()) -> 
     sources = _sources(survey, split_pairs(survey, found), mask_file)
     coloured = with_colours(sources, lambda: find_colour_table(survey), class_names, survey.notes)
     if coloured:
+        require(not options.ignore_zero, _ONLY_FOR_NUMBERS)
         return survey.found(*coloured, "images with colour masks")
     ade = all(Path(source.names[0]).name.startswith("ADE_") for source in sources.values())
     ignore_zero = ade if options.ignore_zero is None else options.ignore_zero
@@ -144,6 +165,7 @@ def _sources(
 
 
 def _from_labelme(survey: Survey, found: Masks, of_model: Sequence[str]) -> Found:
+    require(not survey.options.ignore_zero, _ONLY_FOR_NUMBERS)
     splits = split_pairs(survey, found)
     drawings = {image: labelme.read(survey.top / file) for image, file in found.pairs.items()}
     names = labelme.mask_classes(drawings.values(), of_model)

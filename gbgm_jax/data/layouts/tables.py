@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gbgm_jax.data.decode.images import EXTENSIONS
 from gbgm_jax.data.layouts.listing import Listing, from_listings
-from gbgm_jax.data.layouts.words import class_name, spelling, split_named
+from gbgm_jax.data.layouts.words import class_name, meaning_of, spelling, split_named, stem_of
 from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.progress import counted
@@ -208,6 +208,9 @@ def open_table(path: Path, for_a_model: bool = False, early_rules: bool = False)
     require(for_a_model or "train" in listings, f"{path} lists no training images")
     if rest := _unlisted(path.parent, [file for part in listings.values() for file in part.paths]):
         notes.append(f"left out {counted(len(rest), 'image')} that it does not list ({rest[0]})")
+    tables = [other.name for other in sorted(path.parent.glob(f"*{path.suffix}")) if other != path]
+    if others := [name for name in tables if meaning_of(stem_of(name)).split]:
+        notes.append(f"left out {', '.join(others)}; one table with a split column can hold all")
     found = from_listings(str(path.parent), listings, for_a_model)
     return found._replace(layout="a table", notes=notes)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from gbgm_jax.data import DataOptions, FileSource, Splits
 from gbgm_jax.data.datasets import is_tfds
 from gbgm_jax.data.layouts.folders import survey_classes
-from gbgm_jax.data.layouts.kinds import paired_masks
+from gbgm_jax.data.layouts.mask_folders import paired_masks
 from gbgm_jax.data.layouts.selection import selects
 from gbgm_jax.data.layouts.splits import find_lists, require_lists_fit_folders, sort_into_splits
 from gbgm_jax.errors import require
@@ -25,7 +25,7 @@ def list_unlabelled(options: DataOptions) -> Splits | None:
     folders = list(survey.folders.values())
     if any(folder.split == "train" for folder in folders):  # A picture beside the splits is none.
         folders = [f for f in folders if f.split or not start.path.startswith(f.path)]
-    masks = set() if options.labels or options.early_rules else paired_masks(survey)
+    masks = set() if options.labels or options.early_rules else set(paired_masks(survey))
     survey.leave(masks, "mask")
     images = [path for folder in folders for path in folder.images if path not in masks]
     require(images, f"{survey.top} holds no images")
