@@ -17,6 +17,8 @@ _UNMASKED = {
     "model.maskanynet.enabled": False,
 }
 _GBGM_AND_RELATIVES = ("gbgm", "gbgm_stochastic", "random_blocks")
+# Methods may differ in these alone, for their step times.
+_OF_THE_SPEED = ("train.devices", "train.steps_per_call", "model.remat")
 # GBGM's keys, and those of the control that take their values.
 _CONTROL_KEYS = {
     f"mask.gbgm.{name}": f"mask.random_blocks.{name}" for name in ("block_size", "ratio", "stages")
@@ -100,11 +102,10 @@ def method_names(settings: Settings) -> list[str]:
 
 
 def refuse_twins(methods: Mapping[str, Settings], begun: Collection[str] = ()) -> None:
-    """Refuses two `methods` whose settings are the same, unless both have `begun` to."""
+    """Refuses two `methods` that would train one model in one way, unless both have `begun` to."""
     effective = {}
     for name, method in methods.items():
-        idle = idle_keys(method.values)
-        effective[name] = {key: value for key, value in method.values.items() if key not in idle}
+        effective[name] = method.deciding() | {key: method.values[key] for key in _OF_THE_SPEED}
     for first, second in itertools.combinations(methods, 2):
         require(
             effective[first] != effective[second] or {first, second} <= set(begun),

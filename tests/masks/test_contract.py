@@ -97,7 +97,10 @@ def test_channels_first_and_grey_batches_are_refused(shape):
 
 @pytest.mark.parametrize("shape", [(2, 64, 48, 13), (145, 145, 200)])
 def test_images_of_many_bands_are_not(shape):
-    assert jax.eval_shape(masks.gbgm, KEY, jax.ShapeDtypeStruct(shape, float)).shape == shape[:-1]
+    assert (
+        jax.eval_shape(masks.gbgm, KEY, jax.ShapeDtypeStruct(shape, jnp.float32)).shape
+        == shape[:-1]
+    )
 
 
 @pytest.mark.parametrize(
