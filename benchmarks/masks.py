@@ -46,21 +46,21 @@ def _policy(images: Any) -> str:
     return "cifar10" if images.shape[1] < 112 else "imagenet"
 
 
-def _planes(images: np.ndarray) -> torch.Tensor:
+def planes_of(images: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(images).permute(0, 3, 1, 2).contiguous().to(TORCH_DEVICE)
 
 
-def _each(transform: Callable[[Any], Any], images: Any) -> Callable[[], object]:
+def each(transform: Callable[[Any], Any], images: Any) -> Callable[[], object]:
     return lambda: [transform(image) for image in images]
 
 
 def _albumentations(transform: Any, images: np.ndarray) -> dict[str, Contender]:
-    return {"albumentations": Contender(_each(lambda image: transform(image=image), images))}
+    return {"albumentations": Contender(each(lambda image: transform(image=image), images))}
 
 
 def _peers(method: str, images: np.ndarray) -> dict[str, Contender]:
     """Those that have the method. timm and torchvision may overwrite their input."""
-    side, planes = images.shape[1], _planes(images)
+    side, planes = images.shape[1], planes_of(images)
     if method == "cutout":
         square = (side // 2, side // 2)
         return _albumentations(albumentations.CoarseDropout((1, 1), square, square, p=1), images)
@@ -75,7 +75,7 @@ def _peers(method: str, images: np.ndarray) -> dict[str, Contender]:
         return {
             **on_any_threads("timm, in place", partial(timms, planes)),
             "timm, on a copy": of_torch(lambda: timms(planes.clone())),
-            **on_any_threads("torchvision, in place", _each(visions, planes)),
+            **on_any_threads("torchvision, in place", each(visions, planes)),
             "kornia": of_torch(partial(kornia.augmentation.RandomErasing(area, p=1), floats)),
             **_albumentations(albumentations.Erasing(area, p=1), images),
         }
@@ -83,24 +83,24 @@ def _peers(method: str, images: np.ndarray) -> dict[str, Contender]:
         # kornia's is left out: it draws one sub-policy for the whole batch.
         pillows = [Image.fromarray(image) for image in images]
         visions = v2.AutoAugment(v2.AutoAugmentPolicy(_policy(images)))
-        peers = on_any_threads("torchvision", _each(visions, planes))
-        peers["torchvision, Pillow"] = Contender(_each(visions, pillows))
+        peers = on_any_threads("torchvision", each(visions, planes))
+        peers["torchvision, Pillow"] = Contender(each(visions, pillows))
         if _policy(images) == "imagenet":
             nearest = {"interpolation": Image.Resampling.NEAREST}
             timms = auto_augment.auto_augment_transform("original", nearest)
-            peers["timm"] = Contender(_each(timms, pillows))
+            peers["timm"] = Contender(each(timms, pillows))
         return peers
     return {}
 
 
-def _shapes(setting: Setting) -> Iterator[tuple[str, np.ndarray]]:
+def batches(setting: Setting) -> Iterator[tuple[str, np.ndarray]]:
     for count, side in ((4, 32), (2, 224)) if setting.small else SHAPES:
         yield f"{count}x{side}x{side}", setting.batch(count, side)
 
 
 def baselines(setting: Setting) -> Iterator[Work]:
     for method in _BASELINES:
-        for shape, images in _shapes(setting):
+        for shape, images in batches(setting):
             # The peer's grid cannot turn, so ours does not.
             options = {"max_angle": 0.0} if method == "gridmask" else {}
             ours = {"jit": _ours(method, images, **options)}
@@ -109,8 +109,8 @@ def baselines(setting: Setting) -> Iterator[Work]:
 
 def ours_alone(setting: Setting) -> Iterator[Work]:
     """GBGM and MaskAnyNet, beside PyTorch versions of them and beside one pass over the batch."""
-    for shape, images in _shapes(setting):
-        side, planes = images.shape[1], _planes(images)
+    for shape, images in batches(setting):
+        side, planes = images.shape[1], planes_of(images)
         block = 4 if side < 112 else 32
         cells = (1, 4) if side < 112 else (round(side / 56), round(side / 14))
         gbgm = {"jit": _ours("gbgm", images, block_size=block, stages=2)}

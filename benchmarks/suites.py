@@ -3,6 +3,7 @@
 # Each suite's module, and whether it runs by default on a CPU and on an accelerator.
 SUITES = {
     "baselines": ("masks", True, True),
+    "augmentations": ("augmentations", True, True),
     "ours_alone": ("masks", True, True),
     "scaling": ("masks", True, True),
     "overhead": ("training", True, True),

@@ -11,8 +11,9 @@ None of these recipes has been run at full size.
 
 From the paper: 300 epochs on CIFAR, 200 on ImageNet, and each network's "usual" recipe. All else
 is our choice: 200 epochs on Tiny-ImageNet; stride-1 stems and small patches at 32 and 64 px; SGD
-for the CNNs; AdamW, AutoAugment, label smoothing and stochastic depth for the transformers. A third
-argument, 224, instead resizes small images for the standard networks.
+for the CNNs. The transformers get AdamW, RandAugment, Mixup or CutMix, label smoothing and
+stochastic depth, as in DeiT's and Swin's recipes. Their Random Erasing is left out, because masks
+are what is being compared. A third argument, 224, resizes small images for the standard networks.
 """
 
 from ml_collections import ConfigDict
@@ -56,7 +57,8 @@ def get_config(network: str = "resnet34", data: str = "cifar10", resize: str = "
         config.train.weight_decay = 1e-4
         config.train.checkpoint_every = 2000
     if network in ("vit", "swin"):
-        config.augment.policy = "cifar10" if size == 32 else "imagenet"
+        config.augment.policy = "randaugment"
+        config.mix.name = "mixup_or_cutmix"
         config.model.drop_path = 0.1
         config.train.optimizer = "adamw"
         config.train.learning_rate = 5e-4

@@ -25,7 +25,7 @@ _VARIANTS = {
     "radius_30": _STRONGER | {"mask.gbgm.score": "radius"},
     "random_30": {"mask.name": "random_blocks", "mask.prob": 1.0, "mask.random_blocks.ratio": 0.3},
     **{
-        f"{name}_30": {"mask.name": f"experiments.variants:{name}"}
+        f"{name}_30": {"mask.name": f"experiments.variants:{name}", "mask.prob": 1.0}
         for name in ("sampled", "offset", "structure", "structure_sampled")
     },
     "maskanynet_gbgm": {

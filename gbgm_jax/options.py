@@ -18,6 +18,7 @@ Value = Any  # What a ConfigDict holds under a key. `Key.kind` says which type t
 Values = Mapping[str, Value]  # By dotted key.
 Check = Callable[[str, Value], None]  # Takes a key and its value, and raises an `InputError`.
 Conditions = Mapping[str, Callable[[Value], bool]]  # A test for each of some other keys.
+_GIVEN_BY_THE_TRAINER = ("valid", "prob")  # Arguments that get no key of their own.
 
 
 class Use(enum.Flag):
@@ -134,10 +135,10 @@ class Options:
 
 
 def keys_of(function: Callable[..., object], when: Conditions, prefix: str = "") -> dict[str, Key]:
-    """A key for each keyword-only argument of a mask's `function`, with an effect only `when`."""
+    """A key for each keyword-only argument of a `function`, with an effect only `when`."""
     keys = {}
     for name, argument in inspect.signature(function).parameters.items():
-        if argument.kind is argument.KEYWORD_ONLY and name != "valid":
+        if argument.kind is argument.KEYWORD_ONLY and name not in _GIVEN_BY_THE_TRAINER:
             kind = _kind(argument.annotation)
             keys[prefix + name] = Key(kind, argument.default, _checked_by_its_function, when=when)
     return keys

@@ -25,6 +25,7 @@ class Stream(enum.IntEnum):
     CLASSES = 8
     SCORING_MASKS = 9
     FLIPS = 10
+    MIXING = 11
 
     def key(self, seed: ArrayLike, place: ArrayLike = 0) -> jax.Array:
         """This stream's JAX key under `seed`, at a `place` such as a step or an example's index."""

@@ -1,21 +1,34 @@
 """What the masks do to a set of images (GBGM's Figures 1, 3 and 4; MaskAnyNet's 3)."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
 from gbgm_jax import masks
-from gbgm_jax.augment.pipeline import Normalisation, takes_valid
+from gbgm_jax.augment import MIXES, mix_masked
+from gbgm_jax.augment.options import is_users
+from gbgm_jax.augment.pipeline import (
+    ANOTHER_IMAGE,
+    POLICY_FUNCTIONS,
+    Masking,
+    Normalisation,
+    is_mixing,
+)
+from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, resolve
 from gbgm_jax.data import FileSource
 from gbgm_jax.data.decode.deep_images import Scaling
 from gbgm_jax.data.levels import find_scaling
 from gbgm_jax.data.loader import shuffled_indices, stack
+from gbgm_jax.errors import require
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.pictures.figures import heat_map, picture_table
 from gbgm_jax.progress import say
@@ -24,7 +37,8 @@ from gbgm_jax.tasks import builders
 from gbgm_jax.train.step import training_inputs
 from gbgm_jax.trees import HostArrays
 
-OF_THE_MASKS = ("mask.", "model.maskanynet.")  # A preview reads these, whichever mask is chosen.
+# A preview reads these, whichever method is chosen.
+OF_THE_MASKS = ("mask.", "model.maskanynet.", "augment.randaugment.", *(f"mix.{n}." for n in MIXES))
 _OUTLINE = (255, 214, 0)
 
 
@@ -34,7 +48,8 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
     Args:
         config: As for `train`.
         count: The most images to draw.
-        methods: Masks, or MaskAnyNet's strategies, to draw in further rows.
+        methods: Masks, MaskAnyNet's strategies, mixing methods and policies, to draw in further
+            rows. `a+b` combines two.
 
     Returns:
         A figure with a column for each image.
@@ -45,13 +60,16 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
     task = settings.task_class(settings, dataset.class_names)
     examples = task.examples(dataset)[0]
     say(dataset.summary)
-    rows = np.arange(min(count, settings.train.batch_size))
+    size = settings.train.batch_size
+    mixes = settings.mix.name != "none" or settings.mask.fill == ANOTHER_IMAGE
+    rows = np.arange(size if mixes else min(count, size))  # A partner may be in any row.
     indices = shuffled_indices(seed, examples.count, rows)
     batch = stack([examples.make_at(seed, i, row) for row, i in enumerate(indices.tolist())])
     batch |= examples.marks(seed, indices, rows)
     # At full progress, so that a mask whose probability rises from zero can be seen.
     augment = jax.jit(functools.partial(training_inputs, task))
     inputs = jax.device_get(augment(seed, 0, batch, rows, 1.0))
+    inputs, batch, indices = jax.tree.map(lambda array: array[:count], (inputs, batch, indices))
     seen = {}
     for key, label in (("image", "training input"), ("reuse", "reuse input")):
         if key in inputs:
@@ -67,7 +85,7 @@ def preview_files(config: ConfigDict, paths: Sequence[str], methods: Sequence[st
     Args:
         config: Gives the size, the seed and the masks' options.
         paths: The image files.
-        methods: Masks, or MaskAnyNet's strategies, to draw in a row each.
+        methods: As for `preview_batch`.
 
     Returns:
         A figure with a column for each image.
@@ -96,7 +114,7 @@ def _preview(
         masks.block_scores, block_size=options["block_size"], score=options["score"]
     )
     balls = jax.jit(functools.partial(masks.granular_balls, min_size=max(2, images.shape[1] // 64)))
-    keep = builders.mask_function(settings.mask, "gbgm")(key, images, valid=valid)
+    keep = _keep(settings, "gbgm", key, images, valid)
     rows = {
         "image": list(images),
         **{label: list(pictures) for label, pictures in more_rows.items()},
@@ -104,22 +122,58 @@ def _preview(
         "block scores": [heat_map(one) for one in np.asarray(jax.jit(scores)(images))],
         "gbgm mask": list(np.repeat(255 * np.asarray(keep, np.uint8)[..., None], 3, -1)),
     }
-    normalisation = Normalisation(settings.data.mean, settings.data.std)
     for name in methods:
-        reused = None
-        if name in STRATEGIES:
-            keep, reused = builders.reuse_function(settings.model.maskanynet)(
-                key, images, strategy=name
-            )
-        else:
-            function = builders.mask_function(settings.mask, name)
-            padding = {"valid": valid} if takes_valid(function) else {}
-            keep = function(key, images, **padding)
-        masked = normalisation.undo(normalisation.masked(key, images, keep, settings.mask.fill))
-        rows[f"{name}\n{1 - float(keep.mean()):.0%} removed"] = list(np.asarray(masked))
-        if reused is not None:
-            rows[f"{name}\nreuse image"] = list(np.asarray(reused))
+        rows |= _method_rows(settings, key, images, valid, name)
     return picture_table(rows, {"image": names})
+
+
+def _keep(
+    settings: Settings, name: str, key: jax.Array, images: ArrayLike, valid: np.ndarray | None
+) -> jax.Array:
+    """The mask of this `name` for every image, called on one at a time as the trainer does."""
+    always, images = Masking(builders.mask_function(settings.mask, name)), jnp.asarray(images)
+    return jax.jit(jax.vmap(always))(jax.random.split(key, len(images)), images, valid)
+
+
+def _method_rows(
+    settings: Settings, key: jax.Array, images: np.ndarray, valid: np.ndarray | None, name: str
+) -> dict[str, list[np.ndarray]]:
+    """What one method makes of `images`. The parts of `a+b` act in the trainer's order."""
+    normalisation, parts = Normalisation(settings.data.mean, settings.data.std), name.split("+")
+    fill = ANOTHER_IMAGE if "fill_image" in parts else settings.mask.fill
+    parts = [part for part in parts if part != "fill_image"]
+    policies = [part for part in parts if part in (*POLICY_FUNCTIONS, "autoaugment")]
+    mixes = [
+        p for p in parts if p in MIXES or (is_users(p) and is_mixing(builders.users_function(p)))
+    ]
+    hiding = [part for part in parts if part not in policies + mixes]
+    require(max(map(len, (policies, mixes, hiding))) < 2, f"{name} has two parts of one kind")
+    needs_others = mixes or (hiding and fill == ANOTHER_IMAGE)
+    require(len(images) > 1 or not needs_others, f"{name} mixes images, so it needs two or more")
+
+    shown, labels, label, rows = jnp.asarray(images), jnp.eye(len(images)), name, {}
+    for policy in policies:
+        policy = autoaugment_policy(images.shape[1]) if policy == "autoaugment" else policy
+        options = dataclasses.replace(settings.augment, policy=policy).policy_arguments
+        shown = POLICY_FUNCTIONS[policy][0](key, shown, **options)
+    for mix in mixes:
+        mixing = builders.build_mixing(dataclasses.replace(settings.mix, name=mix, prob=1.0))
+        assert mixing is not None
+        shown, labels = mixing(key, shown, labels)
+    for mask in hiding:
+        if mask in STRATEGIES:
+            reuse = builders.reuse_function(settings.model.maskanynet)
+            keep, rows[f"{name}\nreuse image"] = reuse(key, shown, strategy=mask)
+        else:
+            keep = _keep(settings, mask, key, shown, valid)
+        if fill == ANOTHER_IMAGE:
+            shown, labels = mix_masked(key, shown, labels, keep)
+        else:
+            shown = normalisation.undo(normalisation.masked(key, shown, keep, fill))
+            label += f"\n{1 - float(keep.mean()):.0%} removed"
+    if needs_others and "\n" not in label:
+        label += f"\n{float(labels.diagonal().mean()):.0%} own label"
+    return {title: list(np.asarray(row)) for title, row in {label: shown, **rows}.items()}
 
 
 def _outlined(image: np.ndarray, balls: np.ndarray) -> np.ndarray:

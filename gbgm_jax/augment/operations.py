@@ -1,13 +1,13 @@
-"""AutoAugment on the device.
+"""The operations of AutoAugment, RandAugment and TrivialAugment, on the device.
 
-Under vmap a switch would run all fourteen operations. Each is instead described by numbers for
+Under vmap a switch would run every operation. Each is instead described by numbers for
 one warp, one lookup table and one blend. On an accelerator every image goes through all three; a
 CPU takes the images in turn, and skips the parts that would change nothing.
 """
 
 import functools
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,18 +16,14 @@ from jax.typing import ArrayLike
 
 from gbgm_jax.augment import colour
 from gbgm_jax.augment.geometry import rotation_matrix, warp
-from gbgm_jax.augment.policies import POLICIES
-from gbgm_jax.errors import require_choice
-from gbgm_jax.masks.batching import per_image
-from gbgm_jax.masks.checks import in_colour
 from gbgm_jax.target import current_target
 
 _ADAPTIVE = ("autocontrast", "equalize")
-_BLENDS = ("brightness", "contrast", "color", "sharpness")
+BLENDS = ("brightness", "contrast", "color", "sharpness")
 
 
 class Operation(NamedTuple):
-    """One of AutoAugment's operations, as the numbers that `perform` needs.
+    """An operation, as the numbers that `perform` needs.
 
     Attributes:
         matrix: The 2x3 matrix for `warp`.
@@ -38,44 +34,43 @@ class Operation(NamedTuple):
     """
 
     matrix: jax.Array
-    table: jax.Array
+    table: jax.Array | np.ndarray
     adaptive: jax.Array
     blend: jax.Array
     factor: jax.Array
 
 
-def describe(name: str, level: int, sign: int, height: int, width: int) -> Operation:
-    """The `Operation` of a name, for images of this `height` and `width`.
+def describe(name: str, amount: Any, height: int, width: int) -> Operation:
+    """The `Operation` of a `name`, for images of this `height` and `width`.
 
-    `level` is its strength from 0 to 9, and `sign` its direction, -1 or 1. A name that is not one
-    of AutoAugment's gives the identity.
+    `amount` is a number or a traced one: the degrees of `rotate`, the slope of a shear, the pixels
+    of a translation, the bits that `posterize` drops, the level from which `solarize` inverts, what
+    `solarize_add` adds to the dark half, or a blend's factor. An unknown name is the identity.
     """
-    amount = sign * level / 9
-    reach = amount * 150 / 331
-    with jax.ensure_compile_time_eval():
-        rotation = rotation_matrix(30 * amount)
-    matrices: dict[str, object] = {
-        "rotate": rotation,
-        "shear_x": [[1, 0.3 * amount, 0.15 * amount * height], [0, 1, 0]],
-        "shear_y": [[1, 0, 0], [0.3 * amount, 1, 0.15 * amount * width]],
-        "translate_x": [[1, 0, int(reach * width)], [0, 1, 0]],
-        "translate_y": [[1, 0, 0], [0, 1, int(reach * height)]],
-    }
+    xp: Any = jnp if isinstance(amount, jax.Array) else np
     levels = np.arange(256)
-    dropped_bits = round(4 * level / 9)
-    tables = {
-        "invert": 255 - levels,
-        "posterize": levels >> dropped_bits << dropped_bits,
-        "solarize": np.where(levels < 255 * (9 - level) / 9, levels, 255 - levels),
+    matrices = {  # A shear leaves the top left corner in its place, as Pillow's does.
+        "rotate": lambda: rotation_matrix(amount),
+        "shear_x": lambda: [[1, amount, amount * height / 2], [0, 1, 0]],
+        "shear_y": lambda: [[1, 0, 0], [amount, 1, amount * width / 2]],
+        "translate_x": lambda: [[1, 0, amount], [0, 1, 0]],
+        "translate_y": lambda: [[1, 0, 0], [0, 1, amount]],
     }
-    fields = (
-        np.asarray(matrices.get(name, np.eye(2, 3)), np.float32),
-        tables.get(name, levels),
-        _ADAPTIVE.index(name) + 1 if name in _ADAPTIVE else 0,
-        _BLENDS.index(name) if name in _BLENDS else 0,
-        1 + 0.9 * amount if name in _BLENDS else 1.0,
+    tables = {
+        "invert": lambda: 255 - levels,
+        "posterize": lambda: levels & (255 << xp.int32(amount)),
+        "solarize": lambda: xp.where(levels < amount, levels, 255 - levels),
+        "solarize_add": lambda: xp.where(levels < 128, levels + xp.int32(amount), levels),
+    }
+    with jax.ensure_compile_time_eval():
+        matrix = matrices[name]() if name in matrices else np.eye(2, 3)
+    return Operation(
+        xp.asarray(matrix, np.float32),
+        tables[name]() if name in tables else levels,
+        xp.int32(_ADAPTIVE.index(name) + 1 if name in _ADAPTIVE else 0),
+        xp.int32(BLENDS.index(name) if name in BLENDS else 0),
+        xp.float32(amount if name in BLENDS else 1),
     )
-    return Operation._make(fields)
 
 
 def perform(
@@ -108,62 +103,17 @@ def perform(
     return jax.lax.cond(operation.factor != 1, blended, lambda x: x, image)
 
 
-@functools.lru_cache
-def _compile_policy(policy: str, height: int, width: int) -> Operation:
-    """Operations stacked as `[sub-policy, step, variant]`: skipped, negative or positive."""
-    operations = [
-        describe(name if sign else "identity", level, sign, height, width)
-        for steps in POLICIES[policy]
-        for name, _, level in steps
-        for sign in (0, -1, 1)
-    ]
-    columns = (np.stack(column) for column in zip(*operations, strict=True))
-    return Operation._make(column.reshape(-1, 2, 3, *column.shape[1:]) for column in columns)
-
-
-def draw_operations(key: jax.Array, policy: str, height: int, width: int) -> list[Operation]:
-    """Draws a sub-policy of `policy`, and returns its two steps for an image of this size.
-
-    A step that its probability skips is the identity.
-    """
-    require_choice("policy", policy, POLICIES)
-    operations = jax.tree.map(jnp.asarray, _compile_policy(policy, height, width))
-    chances = jnp.array([[chance for _, chance, _ in steps] for steps in POLICIES[policy]])
-    choice_key, step_key = jax.random.split(key)
-    choice = jax.random.randint(choice_key, (), 0, len(chances))
-    runs, signs = jax.random.uniform(step_key, (2, 2))
-    variants = jnp.where(runs < chances[choice], 1 + (signs < 0.5), 0)
-    return [Operation._make(a[choice, i, variants[i]] for a in operations) for i in range(2)]
-
-
-@in_colour
-@per_image
-def autoaugment(
-    key: jax.Array,
-    images: jax.Array,
-    *,
-    policy: str = "cifar10",
-    fill: int | tuple[int, ...] = 128,
-    geometry_only: bool = False,
+def perform_all(
+    image: jax.Array,
+    operations: Sequence[Operation],
+    fill: int | tuple[int, ...],
+    geometry_only: bool,
 ) -> jax.Array:
-    """Applies a random sub-policy of AutoAugment, which is two operations, to each image.
-
-    Args:
-        key: The random key. Each image gets its own draw from it.
-        images: `[..., H, W, C]`, uint8, or float from 0 to 1.
-        policy: `cifar10` (the default) or `imagenet`.
-        fill: For the pixels that a warp uncovers: one value, or one for each channel. It runs from
-            0 to 255 even for float images. Default: 128.
-        geometry_only: Apply only the warps, so that the same key moves a label map with its image.
-            `fill` is then a label. It is off by default.
-
-    Returns:
-        Images of the same shape and dtype. Floats come back in steps of 1/255.
-    """
+    """`perform` for each of `operations` in turn, on one image of uint8 or floats from 0 to 1."""
     run: Callable = functools.partial(perform, fill=np.asarray(fill), geometry_only=geometry_only)
     if current_target().is_cpu:
         run = jax.custom_batching.sequential_vmap(run)
-    image = images if geometry_only else colour.to_bytes(images)
-    for operation in draw_operations(key, policy, *images.shape[:2]):
-        image = run(image, operation)
-    return image if geometry_only else colour.from_bytes(image, images.dtype)
+    result = image if geometry_only else colour.to_bytes(image)
+    for operation in operations:
+        result = run(result, operation)
+    return result if geometry_only else colour.from_bytes(result, image.dtype)

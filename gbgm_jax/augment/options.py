@@ -1,15 +1,17 @@
-"""The config's `augment` and `mask` sections."""
+"""The config's `augment`, `mix` and `mask` sections."""
 
 import dataclasses
 
 from gbgm_jax import masks
-from gbgm_jax.augment.pipeline import FILLS
-from gbgm_jax.augment.policies import POLICIES
+from gbgm_jax.augment.mixing import MIXES
+from gbgm_jax.augment.pipeline import FILLS, POLICY_FUNCTIONS
+from gbgm_jax.augment.rand import draw_rand
 from gbgm_jax.errors import require_choice, require_fraction
 from gbgm_jax.options import (
     Key,
     Options,
     Use,
+    Value,
     Values,
     found_by,
     is_in,
@@ -31,6 +33,20 @@ _USUAL_PROBS = {
     "gridmask": 0.8,
 }
 _USUAL_RAMPS = {"gridmask": 0.8}
+
+
+def is_users(name: str) -> bool:
+    """Whether `name` is a `module:function`."""
+    return ":" in name
+
+
+def _below(name: str, values: Values) -> dict[str, Value]:
+    prefix = f"{name}."
+    return {k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)}
+
+
+def _keys_of_the_policies() -> dict[str, Key]:
+    return keys_of(draw_rand, {"augment.policy": is_in("randaugment")}, prefix="randaugment.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,17 +74,57 @@ class AugmentOptions(Options):
     """The largest turn, in degrees."""
     jitter: float = option(0.0, require_fraction)
     """The strength of colour jitter, from 0 to 1."""
-    policy: str = option("none", one_of("none", *POLICIES))
-    """AutoAugment's policy: `cifar10` or `imagenet`."""
+    policy: str = option("none", one_of("none", *POLICY_FUNCTIONS))
+    """`randaugment`, `trivialaugment`, or AutoAugment's `cifar10` or `imagenet`."""
+    by_policy: Values = found_by(_keys_of_the_policies)
+    """The arguments of [RandAugment](augmentations.md#policies), such as
+    `augment.randaugment.magnitude`."""
+
+    @property
+    def policy_arguments(self) -> Values:
+        """The keyword arguments for the function of the chosen `policy`."""
+        return _below(self.policy, self.by_policy)
 
     def scale_for(self, crop: str) -> tuple[float, float] | None:
         """`scale`, if this kind of `crop` is the chosen one."""
         return self.scale if self.crop == crop else None
 
 
+def _check_mix_name(key: str, name: str) -> None:
+    if not is_users(name):
+        hint = "to mix through a mask, set mask.fill=image" if name in masks.MASKS else ""
+        require_choice(key, name, ["none", *MIXES], hint)
+
+
+def _keys_of_the_mixes() -> dict[str, Key]:
+    keys: dict[str, Key] = {}
+    for name, function in MIXES.items():
+        keys |= keys_of(function, {"mix.name": is_in(name)}, prefix=f"{name}.")
+    return keys
+
+
+@dataclasses.dataclass(frozen=True)
+class MixOptions(Options):
+    """How training images, and their labels, are mixed with others."""
+
+    name: str = option("none", _check_mix_name, use=Use.BY_TASK)
+    """For classification: `none`, a [mixing method](augmentations.md#mixing), or
+    `module:function`."""
+    prob: float | None = option(None, require_fraction, when={"mix.name": is_not("none")})
+    """The chance that an image is mixed; by default 0.5 for SaliencyMix, and otherwise 1."""
+    options: dict[str, Value] | None = option(None, when={"mix.name": is_users})
+    """The keyword arguments of your own function, as in `mix.options.alpha=0.4`."""
+    by_mix: Values = found_by(_keys_of_the_mixes)
+    """The arguments of each method's function, such as `mix.cutmix.alpha`."""
+
+    def arguments(self, mix: str) -> Values:
+        """The keyword arguments for the function of the built-in `mix`."""
+        return _below(mix, self.by_mix) | ({} if self.prob is None else {"prob": self.prob})
+
+
 def check_mask_name(key: str, name: str) -> None:
     """Refuses a `name` that is neither `none`, a built-in mask nor `module:function`."""
-    if ":" not in name:
+    if not is_users(name):
         require_choice("mask", name, ["none", *masks.MASKS])
 
 
@@ -86,23 +142,26 @@ class MaskOptions(Options):
     name: str = option("gbgm", check_mask_name)
     """`none`, a [mask](masks.md), or `module:function`."""
     prob: float | None = option(None, require_fraction, when=_MASKED)
-    """The chance that an image is masked; by default the mask's usual one."""
+    """The chance that an image is masked; by default its usual one, or GBGM's for your own."""
     ramp: float | None = option(None, require_fraction, when=_MASKED)
     """The part of training over which that chance rises from zero; by default the mask's own."""
     fill: str = option(
         "mean", one_of(*FILLS), when=_MASKED, or_when={"model.maskanynet.enabled": is_in(True)}
     )
-    """What the holes show: `mean`, `black` or `noise`."""
+    """What the holes show: `mean`, `black`, `noise`, or for classification another `image`, whose
+    label then gets their share."""
+    options: dict[str, Value] | None = option(None, when={"mask.name": is_users})
+    """The keyword arguments of your own mask, as in `mask.options.ratio=0.2`."""
     by_mask: Values = found_by(_keys_of_the_masks)
     """The arguments of each [mask's function](masks.md), such as `mask.gbgm.ratio`."""
 
     def arguments(self, mask: str) -> Values:
         """The keyword arguments for the function of the built-in `mask`."""
-        prefix = f"{mask}."
-        return {k.removeprefix(prefix): v for k, v in self.by_mask.items() if k.startswith(prefix)}
+        return _below(mask, self.by_mask)
 
     def schedule(self) -> tuple[float, float]:
         """`prob` and `ramp`, with the mask's usual values for those that are not set."""
-        prob = _USUAL_PROBS.get(self.name, 1.0) if self.prob is None else self.prob
+        usual = _USUAL_PROBS.get("gbgm" if is_users(self.name) else self.name, 1.0)
+        prob = usual if self.prob is None else self.prob
         ramp = _USUAL_RAMPS.get(self.name, 0.0) if self.ramp is None else self.ramp
         return prob, ramp

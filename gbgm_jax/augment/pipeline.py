@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +11,29 @@ from jax.typing import ArrayLike
 
 from gbgm_jax import masks
 from gbgm_jax.augment import geometry
-from gbgm_jax.augment.auto import autoaugment, draw_operations
+from gbgm_jax.augment.auto import autoaugment, draw_auto
 from gbgm_jax.augment.colour import color_jitter
+from gbgm_jax.augment.mixing import Mixed, MixFunction, either
+from gbgm_jax.augment.operations import Operation
+from gbgm_jax.augment.policies import POLICIES
+from gbgm_jax.augment.rand import draw_rand, draw_trivial, randaugment, trivialaugment
 from gbgm_jax.errors import require
+from gbgm_jax.options import Values
 
-FILLS = ("mean", "black", "noise")
+ANOTHER_IMAGE = "image"
+_OWN_DRAW = 1 << 30  # Far from the numbers that a function itself would fold into its key.
+FILLS = ("mean", "black", "noise", ANOTHER_IMAGE)
+# For each value of `augment.policy`: its function, and the one that draws its operations.
+POLICY_FUNCTIONS: dict[str, tuple[Callable[..., jax.Array], Callable[..., list[Operation]]]] = {
+    **{n: (partial(autoaugment, policy=n), partial(draw_auto, policy=n)) for n in POLICIES},
+    "randaugment": (randaugment, draw_rand),
+    "trivialaugment": (trivialaugment, draw_trivial),
+}
+
+
+def is_mixing(function: Callable[..., object]) -> bool:
+    """Whether a user's `function` mixes, which it does if it has a parameter called `labels`."""
+    return "labels" in inspect.signature(function).parameters
 
 
 def takes_valid(mask: Callable[..., jax.Array]) -> bool:
@@ -24,17 +43,18 @@ def takes_valid(mask: Callable[..., jax.Array]) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
-    """Crop, flip, rotation, AutoAugment and colour jitter, in that order. The defaults do nothing.
+    """Crop, flip, rotation, a policy and colour jitter, in that order. The defaults do nothing.
 
     Attributes:
         padding: The largest shift of `random_crop`, in pixels.
         padding_mode: `reflect` or `zeros`.
         flip: Whether to mirror half of the images.
         rotation: The largest turn either way, in degrees.
-        policy: An AutoAugment policy, or `none`.
+        policy: One of `POLICY_FUNCTIONS`, or `none`.
         jitter: The strength of `color_jitter`, from 0 to 1.
         fill: The colour of what a turn or a warp uncovers: one level from 0 to 255, or one for each
             channel.
+        policy_options: Further arguments of the policy's function.
     """
 
     padding: int = 0
@@ -44,6 +64,7 @@ class Augmentation:
     policy: str = "none"
     jitter: float = 0.0
     fill: tuple[int, ...] = (128,)
+    policy_options: Values = dataclasses.field(default_factory=dict)
 
     def __call__(self, key: jax.Array, image: jax.Array) -> tuple[jax.Array, jax.Array | None]:
         """Augments one uint8 `[H, W, C]` image.
@@ -80,7 +101,8 @@ class Augmentation:
         if self.rotation:
             steps.append(geometry.random_rotation_matrix(rotation, self.rotation))
         if self.policy != "none":
-            steps += [step.matrix for step in draw_operations(policy, self.policy, height, width)]
+            _, draw = POLICY_FUNCTIONS[self.policy]
+            steps += [step.matrix for step in draw(policy, height, width, **self.policy_options)]
         return steps
 
     @staticmethod
@@ -99,8 +121,9 @@ class Augmentation:
         if self.rotation:
             array = geometry.random_rotation(rotation, array, max_angle=self.rotation, fill=fill)
         if self.policy != "none":
-            array = autoaugment(
-                policy, array, policy=self.policy, fill=fill, geometry_only=geometry_only
+            function, _ = POLICY_FUNCTIONS[self.policy]
+            array = function(
+                policy, array, fill=fill, geometry_only=geometry_only, **self.policy_options
             )
         return array
 
@@ -135,6 +158,34 @@ class Masking:
         )
         chance = self.prob * (jnp.minimum(progress / self.ramp, 1) if self.ramp else 1)
         return keep | (jax.random.uniform(chance_key) >= chance)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixing:
+    """A mixing function, and how often it is used.
+
+    Attributes:
+        function: Takes a key, a batch of images and their labels as shares. Returns the two, mixed.
+        prob: The chance that an example takes its result, from 0 to 1.
+    """
+
+    function: MixFunction
+    prob: float = 1.0
+
+    def __call__(self, key: jax.Array, images: jax.Array, labels: jax.Array) -> Mixed:
+        """Mixes uint8 `[N, H, W, C]` images, and their `[N, classes]` labels."""
+        result = self.function(key, images, labels)
+        shapes = [getattr(part, "shape", None) for part in result] if type(result) is tuple else []
+        require(
+            shapes == [images.shape, labels.shape],
+            f"a mixing function must return images of shape {images.shape} and labels of shape "
+            f"{labels.shape}",
+        )
+        pixels = result[0] if result[0].dtype == jnp.uint8 else jnp.round(result[0]).clip(0, 255)
+        mixed = pixels.astype(jnp.uint8), result[1].astype(jnp.float32)
+        if self.prob == 1:
+            return mixed
+        return either(jax.random.fold_in(key, _OWN_DRAW), self.prob, mixed, (images, labels))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -185,7 +236,8 @@ class Normalisation:
     def masked(self, key: jax.Array, image: ArrayLike, keep: jax.Array, fill: str) -> jax.Array:
         """Normalises a uint8 image, and fills the pixels at which `keep` is False.
 
-        `fill` is `mean`, `black`, or `noise`, which `key` draws from a standard normal.
+        `fill` is `mean`, `black`, or `noise`, which `key` draws from a standard normal. Any
+        other gives the mean.
         """
         if fill == "black":
             return self(masks.apply(image, keep))

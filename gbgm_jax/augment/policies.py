@@ -3,6 +3,8 @@
 Each line is a sub-policy: two steps of (operation, probability, level from 0 to 9).
 """
 
+from gbgm_jax.masks.blocks import LARGE_SIDE
+
 Step = tuple[str, float, int]
 
 POLICIES: dict[str, tuple[tuple[Step, Step], ...]] = {
@@ -61,3 +63,8 @@ POLICIES: dict[str, tuple[tuple[Step, Step], ...]] = {
         (("equalize", 0.8, 0), ("equalize", 0.6, 0)),
     ),
 }
+
+
+def autoaugment_policy(side: int) -> str:
+    """The one of `POLICIES` that suits images whose sides have this many pixels."""
+    return "imagenet" if side >= LARGE_SIDE else "cifar10"

@@ -80,7 +80,7 @@ def _build() -> argparse.ArgumentParser:
     preview = command("preview", "draw the masks", "draw in this folder, unless --out is given")
     preview.add_argument("paths", nargs="*", type=Path, help="default: the config's first batch")
     preview.add_argument("--out", type=Path, help="default preview.png")
-    preview.add_argument("--methods", help="masks or reuse strategies, with commas; default all")
+    preview.add_argument("--methods", help="methods or reuse strategies, with commas; default all")
 
     explain = model_command("explain", "draw Grad-CAM and feature maps")
     explain.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")

@@ -9,6 +9,8 @@ from gbgm_jax.cli.options import count_to_draw, images_to_draw, optional_config
 from gbgm_jax.errors import require
 from gbgm_jax.pictures.figures import check_destination, save_figure
 
+_POLICIES, _MIXES = ("randaugment", "trivialaugment"), ("mixup", "cutmix", "saliencymix")
+
 
 def run(arguments: Namespace) -> None:
     """Draws the masks, on the named images or on the first training batch."""
@@ -17,12 +19,15 @@ def run(arguments: Namespace) -> None:
     has_data = arguments.config or arguments.workdir or "data.source" in arguments.overrides
     require(arguments.paths or has_data, "name some images, or pass --config")
     config = optional_config(arguments)
-    names = [*masks.MASKS, config.mask.name, "patch", "grid", "random"]
+    paths = images_to_draw(arguments) if arguments.paths else []
+    names = [*masks.MASKS, config.mask.name, "patch", "grid", "random", *_POLICIES]
+    if (len(paths) or count_to_draw(arguments)) > 1:
+        names += [*_MIXES, config.mix.name]
     if arguments.methods:
         names = arguments.methods.split(",")
     methods = [name for name in dict.fromkeys(names) if name != "none"]
-    if arguments.paths:
-        figure = preview_files(config, images_to_draw(arguments), methods)
+    if paths:
+        figure = preview_files(config, paths, methods)
     else:
         figure = preview_batch(config, count_to_draw(arguments), methods)
     save_figure(figure, out)

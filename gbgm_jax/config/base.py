@@ -9,7 +9,9 @@ from ml_collections.config_dict import placeholder
 from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.options import Value, Values
 
-_FREE_FORM = ("study.custom", "study.paper")  # Dicts whose keys the user chooses.
+# Dicts whose keys the user chooses. The first ones hold the arguments of her own functions.
+ARGUMENTS = ("mask.options", "mix.options")
+_FREE_FORM = (*ARGUMENTS, "study.custom", "study.paper")
 
 
 class _Section(ConfigDict):
@@ -40,7 +42,7 @@ def base_config() -> ConfigDict:
         section = config
         for part in path:
             if part not in section:
-                section[part] = _Section(convert_dict=part != "study")
+                section[part] = _Section(convert_dict=False)
             section = section[part]
         section[name] = placeholder(key.kind) if key.initial is None else key.initial
     forget(config, keys)

@@ -6,7 +6,7 @@ import math
 
 from ml_collections import ConfigDict
 
-from gbgm_jax.config.base import base_config, chosen_values, flatten, forget, locate
+from gbgm_jax.config.base import ARGUMENTS, base_config, chosen_values, flatten, forget, locate
 from gbgm_jax.config.settings import check_task, declared_keys, idle_keys
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.options import Key, Value, Values
@@ -35,7 +35,7 @@ def override(config: ConfigDict, overrides: Values) -> ConfigDict:
     idle_before = idle_keys(flatten(config.to_dict()))
     _assign(config, overrides)
     switched_off = idle_keys(flatten(config.to_dict())).keys() - idle_before.keys()
-    forget(config, switched_off - overrides.keys())
+    forget(config, switched_off - overrides.keys() - {key.rpartition(".")[0] for key in overrides})
     return config
 
 
@@ -66,6 +66,10 @@ def checked_copy(config: ConfigDict) -> ConfigDict:
 def _assign(config: ConfigDict, values: Values) -> None:
     keys = declared_keys()
     for dotted, value in values.items():
+        parent, _, argument = dotted.rpartition(".")
+        if parent in ARGUMENTS:
+            section, name = locate(config, parent)
+            dotted, value = parent, {**(section[name] or {}), argument: _literal(value)}
         if dotted not in keys:
             namesakes = [key for key in keys if key.endswith("." + dotted.rpartition(".")[2])]
             hint = f"did you mean {' or '.join(namesakes[:3])}?"
@@ -76,6 +80,15 @@ def _assign(config: ConfigDict, values: Values) -> None:
         if in_epochs in values and in_steps not in values:
             section, name = locate(config, in_steps)
             section[name] = 0
+
+
+def _literal(value: Value) -> Value:
+    """Text as the number, tuple or truth value that it spells, if it spells one."""
+    if not isinstance(value, str):
+        return value
+    with contextlib.suppress(ValueError, SyntaxError):
+        return ast.literal_eval(value.capitalize() if value.lower() in _BOOLEANS else value)
+    return value
 
 
 def _typed(name: str, given: Value, key: Key) -> Value:
@@ -95,4 +108,6 @@ def _typed(name: str, given: Value, key: Key) -> Value:
     else:
         fits = type(value) is kind
     require(fits, f"{name} must be {_KINDS.get(kind, 'text')}, not {given!r}")
+    if name in ARGUMENTS:  # JSON gives lists back, and a compiled function needs tuples.
+        return {key: tuple(v) if isinstance(v, list) else v for key, v in value.items()}
     return value

@@ -6,6 +6,7 @@ import os
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
+from gbgm_jax.augment.pipeline import ANOTHER_IMAGE
 from gbgm_jax.config.base import chosen_values, flatten
 from gbgm_jax.config.overriding import checked_copy
 from gbgm_jax.config.settings import Settings, declared_keys, of_another_task
@@ -92,5 +93,9 @@ def _settings(given: Values, chosen: Values) -> Settings:
     if crop in ("resized", "scaled"):
         most = 1 if crop == "resized" else float("inf")
         require_range("augment.scale", values["augment.scale"], most)
+    require(
+        values["mask.fill"] != ANOTHER_IMAGE or "mix.name" in task.takes,
+        f"mask.fill={ANOTHER_IMAGE} does not apply to {task_name}, whose labels cannot be mixed",
+    )
     own = task.options_class.read(values, f"{task_name}.")
     return Settings.read(values, own=own, values=values, chosen=chosen)

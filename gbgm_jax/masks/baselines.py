@@ -6,20 +6,23 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax.errors import require, require_fraction, require_positive, require_range
-from gbgm_jax.masks.batching import per_image
+from gbgm_jax.masks.batching import per_image, sometimes
 from gbgm_jax.masks.blocks import is_large, scaled, shorter_side
 
 _ERASING_ATTEMPTS = 16
 
 
 @per_image
-def cutout(key: jax.Array, images: jax.Array, *, size: int | None = None) -> jax.Array:
+def cutout(
+    key: jax.Array, images: jax.Array, *, size: int | None = None, prob: float = 1.0
+) -> jax.Array:
     """Hides one square, whose centre is uniform over the image. The edges may cut it.
 
     Args:
         key: The random key. Each image gets its own draw from it.
         images: `[..., H, W, C]`. Only their shape matters.
         size: The square's side in pixels, above 0. Default: half the shorter side.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
@@ -27,7 +30,8 @@ def cutout(key: jax.Array, images: jax.Array, *, size: int | None = None) -> jax
     size = scaled(images, 16, at_side=32) if size is None else size
     require_positive("size", size)
     centre = jax.random.randint(key, (2,), 0, jnp.array(images.shape[:2]))
-    return _outside(images, centre - size // 2, jnp.array([size, size]))
+    keep = _outside(images, centre - size // 2, jnp.array([size, size]))
+    return sometimes(key, prob, keep)
 
 
 @per_image
@@ -37,6 +41,7 @@ def random_erasing(
     *,
     area: tuple[float, float] | None = None,
     aspect: tuple[float, float] = (0.3, 3.3),
+    prob: float = 1.0,
 ) -> jax.Array:
     """Hides one rectangle that lies inside the image.
 
@@ -49,6 +54,7 @@ def random_erasing(
             Default: 0.02 to 0.4, or to 0.33 if the shorter side is 112 px or more.
         aspect: `(low, high)`, above 0: the height over the width, drawn log-uniformly.
             Default: 0.3 to 3.3.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
@@ -66,7 +72,7 @@ def random_erasing(
     first_that_fits = jnp.argmax((sizes <= bounds).all(1))
     size = jnp.clip(sizes[first_that_fits], 1, bounds)
     corner = (draws[0] * (bounds - size + 1)).astype(jnp.int32)
-    return _outside(images, corner, size)
+    return sometimes(key, prob, _outside(images, corner, size))
 
 
 @per_image
@@ -77,6 +83,7 @@ def gridmask(
     period: tuple[int, int] | None = None,
     keep_ratio: float | None = None,
     max_angle: float | None = None,
+    prob: float = 1.0,
 ) -> jax.Array:
     """Hides a randomly shifted lattice of squares, which covers `(1 - keep_ratio) ** 2` of a plane.
 
@@ -91,6 +98,7 @@ def gridmask(
             0.6 at 224 px.
         max_angle: The lattice turns by up to this many degrees either way; 0 or more. Default: 0
             at 32 px, and 360 at 224 px.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
@@ -106,7 +114,7 @@ def gridmask(
     period_key, lattice_key = jax.random.split(key)
     length = jax.random.randint(period_key, (), period[0], period[1] + 1)
     down, across = _lattice_phases(lattice_key, images, jnp.array([length, length]), max_angle)
-    return (down < keep_ratio) | (across < keep_ratio)
+    return sometimes(key, prob, (down < keep_ratio) | (across < keep_ratio))
 
 
 @per_image
@@ -117,6 +125,7 @@ def fencemask(
     width: tuple[float, float] = (0.02, 0.05),
     gap: tuple[float, float] = (0.15, 0.3),
     max_angle: float = 30.0,
+    prob: float = 1.0,
 ) -> jax.Array:
     """Hides two crossing sets of thin stripes. Each set draws its own width and gap.
 
@@ -127,6 +136,7 @@ def fencemask(
             side. It is never under a pixel. Default: 0.02 to 0.05.
         gap: `(low, high)`, above 0: the space between stripes, likewise. Default: 0.15 to 0.3.
         max_angle: The fence turns by up to this many degrees either way; 0 or more. Default: 30.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
@@ -139,7 +149,7 @@ def fencemask(
     periods = stripes + jnp.maximum(1, side * jax.random.uniform(gap_key, (2,), jnp.float32, *gap))
     down, across = _lattice_phases(lattice_key, images, periods, max_angle)
     hidden = stripes / periods
-    return (down >= hidden[0]) & (across >= hidden[1])
+    return sometimes(key, prob, (down >= hidden[0]) & (across >= hidden[1]))
 
 
 @per_image
@@ -149,6 +159,7 @@ def hide_and_seek(
     *,
     cell_sizes: tuple[int, ...] | None = None,
     hide_prob: float = 0.5,
+    prob: float = 1.0,
 ) -> jax.Array:
     """Cuts the image into square cells of a random size, and hides each cell by chance.
 
@@ -159,6 +170,7 @@ def hide_and_seek(
             that draws 0 stays whole. Default: 0, 16, 32, 44 and 56 at 224 px, scaled with the
             shorter side.
         hide_prob: The chance that a cell is hidden, from 0 to 1. Default: 0.5.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
@@ -177,7 +189,8 @@ def hide_and_seek(
     step = jnp.maximum(size, smallest)
     # A product spreads the cells sideways faster than a gather does; whole rows gather quickly.
     cols = jax.nn.one_hot(jnp.arange(width) // step, shape[1])
-    return (cells.astype(jnp.float32) @ cols.T > 0.5)[jnp.arange(height) // step]
+    keep = (cells.astype(jnp.float32) @ cols.T > 0.5)[jnp.arange(height) // step]
+    return sometimes(key, prob, keep)
 
 
 def _outside(image: jax.Array, corner: jax.Array, size: jax.Array) -> jax.Array:

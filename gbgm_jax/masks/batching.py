@@ -8,8 +8,10 @@ from typing import Any, cast
 
 import jax
 
-from gbgm_jax.errors import require
+from gbgm_jax.errors import require, require_fraction
 from gbgm_jax.masks.checks import require_channels_last
+
+_CHANCE = 1 << 30  # Far from the numbers that a mask itself folds into its key.
 
 
 def per_image[Function: Callable[..., Any]](function: Function) -> Function:
@@ -38,3 +40,11 @@ def per_image[Function: Callable[..., Any]](function: Function) -> Function:
         return jax.tree.map(lambda a: a.reshape(*batch, *a.shape[1:]), out)
 
     return cast(Function, jax.jit(batched, static_argnames=static))
+
+
+def sometimes(key: jax.Array, prob: float, keep: jax.Array) -> jax.Array:
+    """One image's `keep` with the chance `prob`, and otherwise a mask that hides nothing."""
+    require_fraction("prob", prob)
+    if prob == 1:
+        return keep
+    return keep | (jax.random.uniform(jax.random.fold_in(key, _CHANCE)) >= prob)

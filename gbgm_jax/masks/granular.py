@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax.errors import require, require_choice, require_fraction
-from gbgm_jax.masks.batching import per_image
+from gbgm_jax.masks.batching import per_image, sometimes
 from gbgm_jax.masks.blocks import Grid, is_large
 from gbgm_jax.masks.ranking import lowest
 from gbgm_jax.masks.scores import score_grids, valid_areas
@@ -22,6 +22,7 @@ def gbgm(
     stages: int | None = None,
     score: str = "centre",
     valid: jax.Array | None = None,
+    prob: float = 1.0,
 ) -> jax.Array:
     """Hides the least textured blocks, as in the paper's experiments.
 
@@ -36,12 +37,14 @@ def gbgm(
         score: `centre` (the default, Eq. 3) or `radius`; see `block_scores`.
         valid: `[..., H, W]`, False on padding. Padding is neither scored nor hidden, and a block
             that is mostly padding is not ranked. By default there is no padding.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
     """
     grids = _stage_grids(images, block_size, stages)
-    return _remove_lowest(key, grids, score_grids(images, grids, score, valid), ratio, valid)
+    keep = _remove_lowest(key, grids, score_grids(images, grids, score, valid), ratio, valid)
+    return sometimes(key, prob, keep)
 
 
 @per_image
@@ -53,6 +56,7 @@ def random_blocks(
     ratio: float = 0.1,
     stages: int | None = None,
     valid: jax.Array | None = None,
+    prob: float = 1.0,
 ) -> jax.Array:
     """The control for `gbgm`: the same grid and counts, with the blocks chosen at random.
 
@@ -63,12 +67,14 @@ def random_blocks(
         ratio: The share of the remaining blocks that each stage hides, from 0 to 1. Default: 0.1.
         stages: 1 or 2, with the default of `gbgm`.
         valid: `[..., H, W]`, False on padding, which is treated as in `gbgm`.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
     """
     grids = _stage_grids(images, block_size, stages)
-    return _remove_lowest(key, grids, [jnp.zeros(grid.shape) for grid in grids], ratio, valid)
+    keep = _remove_lowest(key, grids, [jnp.zeros(grid.shape) for grid in grids], ratio, valid)
+    return sometimes(key, prob, keep)
 
 
 @per_image
@@ -83,6 +89,7 @@ def gbgm_stochastic(
     literal: bool = False,
     upsample: str = "nearest",
     valid: jax.Array | None = None,
+    prob: float = 1.0,
 ) -> jax.Array:
     """The paper's Algorithm 1: a cell survives more often the more of its neighbours were kept.
 
@@ -101,6 +108,7 @@ def gbgm_stochastic(
         upsample: How cells become pixels: `nearest` (the default), or `bilinear` followed by a
             threshold at one half.
         valid: `[..., H, W]`, False on padding, which is treated as in `gbgm`.
+        prob: The chance that an image is masked, from 0 to 1. Default: 1.
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
@@ -126,7 +134,7 @@ def gbgm_stochastic(
     cells = importance < noise if literal else (importance > noise) | (span == 0)
     cells |= ~coarse.spread(content, fine)
     keep = fine.spread(cells) if upsample == "nearest" else fine.interpolate(cells) >= 0.5
-    return _spare_padding(keep, valid)
+    return sometimes(key, prob, _spare_padding(keep, valid))
 
 
 def _stage_grids(image: jax.Array, block_size: int | None, stages: int | None) -> list[Grid]:

@@ -70,7 +70,9 @@ def picture_table(
             axis.set_title(_shortened(caption), fontsize=7, pad=2, parse_math=False)
         for axis in axes:
             axis.set(xticks=[], yticks=[], frame_on=False)
-        axes[0].set_ylabel(label, fontsize=8, parse_math=False)
+        axes[0].set_ylabel(
+            "\n".join(map(_shortened, label.split("\n"))), fontsize=8, parse_math=False
+        )
     return figure
 
 

@@ -4,11 +4,14 @@ import itertools
 from collections.abc import Collection, Mapping
 
 from gbgm_jax import masks
+from gbgm_jax.augment import MIXES
+from gbgm_jax.augment.pipeline import ANOTHER_IMAGE, is_mixing
+from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, from_dict, override, resolve
 from gbgm_jax.config.settings import Reasons, declared_keys, idle_keys, refuse_idle
 from gbgm_jax.errors import InputError, require, require_choice
-from gbgm_jax.masks.blocks import LARGE_SIDE
-from gbgm_jax.options import Use, Values
+from gbgm_jax.options import Use, Value, Values
+from gbgm_jax.tasks.builders import users_function
 
 _UNMASKED = {
     "mask.name": "none",
@@ -28,7 +31,7 @@ _CONTROL_KEYS = {
 def built_in_methods(settings: Settings, given: Values) -> dict[str, Values]:
     """The keys that each method sets, for a study with these `settings` and `given` values."""
     gbgms_area = {control: given[key] for key, control in _CONTROL_KEYS.items()}
-    policy = "imagenet" if settings.data.image_size >= LARGE_SIDE else "cifar10"
+    policy = autoaugment_policy(settings.data.image_size)
     methods: dict[str, Values] = {
         "none": {},
         **settings.task_class.own_methods,
@@ -36,7 +39,10 @@ def built_in_methods(settings: Settings, given: Values) -> dict[str, Values]:
         "gbgm_radius": {"mask.name": "gbgm", "mask.gbgm.score": "radius"},
         "random_blocks": {"mask.name": "random_blocks", **gbgms_area},
         "random_erasing": {"mask.name": "random_erasing", "mask.fill": "noise"},
+        **{name: {"mix.name": name} for name in MIXES},
+        "fill_image": {"mask.fill": ANOTHER_IMAGE},
         "autoaugment": {"augment.policy": policy},
+        **{name: {"augment.policy": name} for name in ("randaugment", "trivialaugment")},
         "maskanynet": {"model.maskanynet.enabled": True},
         "maskanynet_control": {"model.maskanynet.enabled": True, "model.maskanynet.prob": 0.0},
         "no_crop_flip": {"augment.crop": "none", "augment.flip": False},
@@ -63,18 +69,48 @@ def method_settings(settings: Settings, given: Values) -> dict[str, Settings]:
     _check_custom(custom, known)
     unmasked, methods = {**_UNMASKED, **settings.task_class.unmasked}, {}
     for name in method_names(settings):
-        if ":" not in name:
-            require_choice("method", name, known | custom)
-        users_mask = {"mask.name": name, "mask.prob": given["mask.prob"]}
-        overrides = {**unmasked, **(known | custom).get(name, users_mask)}
+        require_known(name, [*known, *custom])
         try:
+            overrides = {**unmasked, **_overrides(name, {**known, **custom}, given)}
             method = resolve(override(from_dict(given), overrides))
-            if name in custom:
+            if custom.keys() & {name, *name.split("+")}:
                 method.refuse_idle()
+            mixing = {k: v for k, v in overrides.items() if k == "mix.name" or v == ANOTHER_IMAGE}
+            refuse_idle(mixing, idle_keys(method.values))
         except InputError as error:
             raise InputError(f"method {name}: {error}") from error
         methods[name] = method
     return methods
+
+
+def _parts(name: str, known: Collection[str]) -> list[str]:
+    return [name] if name in known else [part.strip() for part in name.split("+")]
+
+
+def require_known(name: str, known: Collection[str]) -> None:
+    """Refuses a method's `name` unless each part is among the `known`, or is `module:function`."""
+    for part in _parts(name, known):
+        if ":" not in part:
+            require_choice("method", part, known)
+
+
+def _overrides(name: str, known: Mapping[str, Values], given: Values) -> Values:
+    """The keys that a method sets. `a+b` sets those of both."""
+    overrides: dict[str, Value] = {}
+    for part in _parts(name, known):
+        if part in known:
+            own = known[part]
+        elif is_mixing(users_function(part)):
+            own = {"mix.name": part}
+        else:  # As often as GBGM, or the comparison would be unfair.
+            own = {
+                "mask.name": part,
+                "mask.prob": given["mask.prob"],
+                "mask.ramp": given["mask.ramp"],
+            }
+        for key, value in own.items():
+            require(overrides.setdefault(key, value) == value, f"its parts both set {key}")
+    return overrides
 
 
 def _check_custom(custom: Mapping[str, Values], built_in: Collection[str]) -> None:
@@ -92,10 +128,11 @@ def _check_custom(custom: Mapping[str, Values], built_in: Collection[str]) -> No
 def method_names(settings: Settings) -> list[str]:
     """The methods of a study with these `settings`. The first is the baseline."""
     study = settings.study
-    usual = (
-        ",".join(["none", *study.custom]) if study.custom else settings.task_class.default_methods
-    )
-    names = [name.strip() for name in (study.methods or usual).split(",") if name.strip()]
+    in_the_baseline = {settings.mix.name, settings.augment.policy} - {"none"}
+    usual = [n for n in settings.task_class.default_methods.split(",") if n not in in_the_baseline]
+    names = ["none", *study.custom] if study.custom else usual
+    if study.methods:
+        names = [name.strip() for name in study.methods.split(",") if name.strip()]
     require(len(names) > 1, "study.methods needs a baseline and at least one other method")
     require(len(set(names)) == len(names), "study.methods names a method twice")
     return names

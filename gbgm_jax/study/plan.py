@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from gbgm_jax.config import Settings, from_dict
+from gbgm_jax.config import Settings, base_config, from_dict
 from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import require
 from gbgm_jax.files import read_record
@@ -16,6 +16,7 @@ from gbgm_jax.train.logs import read_rows
 from gbgm_jax.train.run_folder import RunFolder
 
 FORMAT_VERSION = 1
+_FIRST_DEFAULTS = "none,gbgm,random_blocks,cutout,maskanynet"
 RECORD = "study.json"
 
 
@@ -77,6 +78,11 @@ def plan_runs(methods: dict[str, Settings], seeds: range, workdir: Path) -> list
     return runs
 
 
+def runs_of(method: str, workdir: Path) -> list[RunFolder]:
+    """The folders that the study in `workdir` has for a `method`."""
+    return [RunFolder(path) for path in sorted((workdir / "runs" / _slug(method)).glob("seed-*"))]
+
+
 def _slug(name: str) -> str:
     """A folder name that is safe, and distinct even where the file system ignores case."""
     safe = re.sub(r"[^a-z0-9_-]", "_", name)[:60]
@@ -86,4 +92,8 @@ def _slug(name: str) -> str:
 def saved_config(workdir: Path) -> ConfigDict:
     """The config of the study in `workdir`."""
     require((workdir / RECORD).is_file(), f"{workdir} is not a study folder; pass --config")
-    return from_dict(read_record(workdir / RECORD, FORMAT_VERSION)["config"])
+    config = from_dict(read_record(workdir / RECORD, FORMAT_VERSION)["config"])
+    # A record now names its methods. One that does not was made with the defaults of its day.
+    if not (config.study.methods or config.study.custom) and config.task == base_config().task:
+        config.study.methods = _FIRST_DEFAULTS
+    return config

@@ -6,12 +6,12 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from gbgm_jax.config import Settings, from_dict, read
-from gbgm_jax.errors import require, require_choice
+from gbgm_jax.errors import require
 from gbgm_jax.files import refuse_existing
 from gbgm_jax.locks import locked
 from gbgm_jax.outputs import Outputs
 from gbgm_jax.progress import say
-from gbgm_jax.study.methods import built_in_methods, method_names
+from gbgm_jax.study.methods import built_in_methods, method_names, require_known
 from gbgm_jax.study.plan import RECORD, Run, plan_runs, saved_config
 from gbgm_jax.study.reports import REPORT_FILES, write_reports
 from gbgm_jax.study.summary import Summary, summarise
@@ -63,7 +63,7 @@ def report_from_folder(config: ConfigDict, workdir: Path) -> Summary:
     runs = plan_runs(dict.fromkeys(names, settings), seeds, workdir)
     known = [*built_in_methods(settings, settings.values), *(settings.study.custom or ())]
     for name in names:
-        require_choice("method", name, [name] if ":" in name else known)
+        require_known(name, known)
     finished = [run for run in runs if run.folder.result()]
     _require_the_same_making(finished)
     if finished and not settings.model.name:  # The weights named it.

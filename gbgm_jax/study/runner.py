@@ -19,12 +19,12 @@ from gbgm_jax.files import local_path, write_atomically, write_json
 from gbgm_jax.locks import BusyError
 from gbgm_jax.progress import say
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
-from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, Run, plan_runs, saved_config
+from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, Run, plan_runs, runs_of, saved_config
 from gbgm_jax.study.reporting import check_report_files, report, report_from_folder
 from gbgm_jax.study.summary import Summary
 from gbgm_jax.train.loop import DivergedError, finish_run
 from gbgm_jax.train.origins import origins_of
-from gbgm_jax.train.run_folder import RunFolder
+from gbgm_jax.train.run_folder import RunFolder, as_begun
 from gbgm_jax.train.trainer import Trainer
 
 _TIMED_CALLS = 3
@@ -56,6 +56,8 @@ def compare(
     settings, given = resolve(config), portable_values(config)
     methods = method_settings(settings, given)
     refuse_unread(settings, methods, flags)
+    if given["mask.prob"] is None:
+        methods = {name: as_begun(m, runs_of(name, workdir)) for name, m in methods.items()}
     runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
     refuse_twins(methods, begun=[run.method for run in runs if run.folder.path.exists()])
     if (workdir / RECORD).exists():
@@ -71,7 +73,8 @@ def compare(
     for summary in dict.fromkeys(trainer.dataset.summary for trainer in trainers.values()):
         say(summary)
     workdir.mkdir(parents=True, exist_ok=True)
-    write_json(workdir / RECORD, {"format_version": FORMAT_VERSION, "config": nested(given)})
+    stored = nested(given | {"study.methods": ",".join(methods)})
+    write_json(workdir / RECORD, {"format_version": FORMAT_VERSION, "config": stored})
 
     mine = runs[shard[0] :: shard[1]]
     pending = [run for run in mine if run.folder.result() is None]

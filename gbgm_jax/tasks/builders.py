@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import jax
 
 from gbgm_jax import masks
-from gbgm_jax.augment.options import MaskOptions, check_mask_name
-from gbgm_jax.augment.pipeline import Augmentation, Masking, Reusing
+from gbgm_jax.augment.mixing import MIXES
+from gbgm_jax.augment.options import MaskOptions, MixOptions, check_mask_name
+from gbgm_jax.augment.pipeline import Augmentation, Masking, Mixing, Reusing, is_mixing
 from gbgm_jax.data import Resizer
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.options import MaskAnyNetOptions
-from gbgm_jax.options import Value
+from gbgm_jax.options import Value, Values
 from gbgm_jax.tasks.options import TaskSettings
 
 ReuseFunction = Callable[..., tuple[jax.Array, jax.Array]]
@@ -24,12 +26,12 @@ def mask_function(options: MaskOptions, name: str) -> Callable[..., jax.Array]:
     """The built-in mask of this `name` with its `options`, or a user's `module:function`."""
     check_mask_name("mask", name)
     if ":" in name:
-        return users_function(name)
+        return users_function(name, options.options)
     return functools.partial(masks.MASKS[name], **options.arguments(name))
 
 
-def users_function(name: str) -> Callable[..., Any]:
-    """Imports the user's `module:function` of this `name`."""
+def users_function(name: str, arguments: Values | None = None) -> Callable[..., Any]:
+    """Imports the user's `module:function` of this `name`, and gives it keyword `arguments`."""
     module, _, attribute = name.partition(":")
     if "" not in sys.path:  # The installed command does not look in the working folder by itself.
         sys.path.append("")
@@ -37,14 +39,33 @@ def users_function(name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise InputError(f"cannot load the mask {name}: {error}") from error
-    return function
+    if not arguments:
+        return function
+    try:
+        inspect.signature(function).bind_partial(**arguments)
+    except TypeError as error:
+        raise InputError(f"{name} {error}") from error
+    return functools.partial(function, **arguments)
+
+
+def build_mixing(options: MixOptions) -> Mixing | None:
+    """The mixing function that `options` name, with how often it is used; None if there is none."""
+    if options.name == "none":
+        return None
+    if options.name in MIXES:
+        return Mixing(functools.partial(MIXES[options.name], **options.arguments(options.name)))
+    function = users_function(options.name, options.options)
+    require(is_mixing(function), f"{options.name} must take (key, images, labels) to mix")
+    return Mixing(function, 1.0 if options.prob is None else options.prob)
 
 
 def build_masking(options: MaskOptions) -> Masking | None:
     """The mask that `options` name, with how often it is used; None if there is none."""
     if options.name == "none":
         return None
-    return Masking(mask_function(options, options.name), *options.schedule())
+    function = mask_function(options, options.name)
+    require(not is_mixing(function), f"{options.name} takes labels, so give it as mix.name")
+    return Masking(function, *options.schedule())
 
 
 def reuse_function(options: MaskAnyNetOptions) -> ReuseFunction:
@@ -86,6 +107,7 @@ def build_augmentation(settings: TaskSettings) -> Augmentation:
         policy=augment.policy,
         jitter=augment.jitter,
         fill=tuple(round(255 * value) for value in settings.data.mean),
+        policy_options=augment.policy_arguments,
     )
 
 

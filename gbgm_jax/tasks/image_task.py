@@ -131,10 +131,21 @@ class ImageTask(TaskCommands, Task):
             The `image`, its `masked_fraction`, and its `reuse` image under MaskAnyNet. `unmasked`
             and `valid` are for previews; the compiler drops what the loss does not read.
         """
-        draw_key, fill_key, reuse_key = (jax.random.fold_in(key, part) for part in range(3))
-        keep = jnp.ones(image.shape[:2], bool)
-        if self.masking:
-            keep = self.masking(draw_key, image, valid, progress)
+        return self.filled_inputs(key, image, valid, self.draw_mask(key, image, valid, progress))
+
+    def draw_mask(
+        self, key: jax.Array, image: jax.Array, valid: jax.Array | None, progress: jax.Array
+    ) -> jax.Array:
+        """The first half of `masked_inputs`, with its arguments: the mask's `keep`."""
+        if not self.masking:
+            return jnp.ones(image.shape[:2], bool)
+        return self.masking(jax.random.fold_in(key, 0), image, valid, progress)
+
+    def filled_inputs(
+        self, key: jax.Array, image: jax.Array, valid: jax.Array | None, keep: jax.Array
+    ) -> Batch:
+        """The second half of `masked_inputs`, given the mask's `keep`."""
+        fill_key, reuse_key = jax.random.fold_in(key, 1), jax.random.fold_in(key, 2)
         keep, inputs = self._beyond_the_mask(reuse_key, image, keep)
         if valid is not None:
             inputs["valid"] = valid

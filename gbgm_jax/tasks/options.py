@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from gbgm_jax.augment.options import AugmentOptions, MaskOptions
+from gbgm_jax.augment.options import AugmentOptions, MaskOptions, MixOptions
 from gbgm_jax.data import DataOptions
 from gbgm_jax.errors import require_fraction
 from gbgm_jax.models.options import ModelOptions
@@ -51,6 +51,7 @@ class TaskSettings(Options):
 
     data: DataOptions = option(DataOptions())
     augment: AugmentOptions = option(AugmentOptions())
+    mix: MixOptions = option(MixOptions())
     mask: MaskOptions = option(MaskOptions())
     model: ModelOptions = option(ModelOptions())
     train: FittingOptions = option(FittingOptions())

@@ -1,5 +1,6 @@
 """The task interface: everything that the trainer knows about what it trains."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Protocol
 
 import jax
@@ -22,6 +23,23 @@ class Loss(NamedTuple):
     weight: jax.Array
     metrics: Batch
     model_state: Variables
+
+
+class Draws(NamedTuple):
+    """The random keys of one device's examples at one step.
+
+    Attributes:
+        augment: A key for each example, for crops, flips and colours.
+        mask: A key for each example, for the mask.
+        mix: One key for the whole global batch, for whatever pairs its examples.
+        on_whole_batch: Takes a function and arrays of this device's examples. It calls the function
+            on those of all devices, in the order of their rows, and returns this device's results.
+    """
+
+    augment: jax.Array
+    mask: jax.Array
+    mix: jax.Array
+    on_whole_batch: Callable[..., Tree]
 
 
 class Metric(NamedTuple):
@@ -75,6 +93,10 @@ class Task(Protocol):
         Returns:
             What `loss` needs of this example.
         """
+
+    def batch_inputs(self, draws: Draws, batch: Batch, progress: jax.Array) -> Batch:
+        """`augment` for each example of a device's `batch`. A task that mixes them does so here."""
+        return jax.vmap(self.augment, (0, 0, 0, None))(draws.augment, draws.mask, batch, progress)
 
     def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss:
         """The loss under `variables` on a batch of `inputs`, with dropout from `dropout_key`."""

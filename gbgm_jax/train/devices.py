@@ -24,6 +24,14 @@ def mean_over_devices(tree: Tree) -> Tree:
     return jax.lax.pmean(tree, DEVICE_AXIS)
 
 
+def from_all_devices(tree: Tree, rows: jax.Array) -> Tree:
+    """Inside `Devices.map`: the global batch, given each device's examples and their `rows`."""
+    if jax.lax.axis_size(DEVICE_AXIS) == 1:
+        return tree
+    whole, all_rows = jax.lax.all_gather((tree, rows), DEVICE_AXIS, tiled=True)
+    return jax.tree.map(lambda array: array[all_rows.argsort()], whole)
+
+
 def is_lead_host() -> bool:
     """Whether this is the host that writes files and shows progress."""
     return jax.process_index() == 0

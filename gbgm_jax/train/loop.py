@@ -19,7 +19,7 @@ from gbgm_jax.progress import progress_bar, say
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.interrupts import deferred_signals
 from gbgm_jax.train.origins import origins_of
-from gbgm_jax.train.run_folder import Result, RunFolder
+from gbgm_jax.train.run_folder import Result, RunFolder, as_begun
 from gbgm_jax.train.step import State
 from gbgm_jax.train.stepper import Metrics
 from gbgm_jax.train.trainer import Trainer
@@ -53,6 +53,8 @@ def train(config: ConfigDict, workdir: str | Path) -> Result:
     settings = resolve(config)
     settings.refuse_idle()
     run = RunFolder(workdir)
+    if config.mask.prob is None:
+        settings = as_begun(settings, [run])
     dataset = settings.open_dataset(run.has_early_rules)
     refuse_idle(settings.chosen, settings.data.idle_on(dataset.drawn_split))
     return finish_run(settings, run, dataset)

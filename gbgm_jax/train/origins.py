@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax import masks
+from gbgm_jax.augment.pipeline import is_mixing
 from gbgm_jax.config import Settings
 from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.models.weights.hub import weight_files
@@ -19,7 +20,13 @@ from gbgm_jax.target import Target
 from gbgm_jax.tasks.builders import users_function
 
 Origin = dict[str, str]  # Hashes of one file or function.
-_FUNCTION_KEYS = ("mask.name", "model.maskanynet.strategy")
+# The keys that may name a function of the user's, each with the key of its arguments.
+_FUNCTION_KEYS = {
+    "mask.name": "mask.options",
+    "mix.name": "mix.options",
+    "model.maskanynet.strategy": "",
+}
+_TRACED_BATCH = 8
 
 
 def origins_of(settings: Settings) -> dict[str, Origin]:
@@ -27,7 +34,8 @@ def origins_of(settings: Settings) -> dict[str, Origin]:
     keys, origins = declared_keys(), {}
     for name, value in settings.deciding().items():
         if name in _FUNCTION_KEYS and ":" in value:
-            origins[name] = _of_function(users_function(value), settings.data.image_size)
+            arguments = settings.values.get(_FUNCTION_KEYS[name])
+            origins[name] = _of_function(users_function(value, arguments), settings.data.image_size)
         elif Use.PATH in keys[name].use and Path(value).is_absolute():
             origins[name] = {"content": _of_files(weight_files(value))}
     return origins
@@ -75,10 +83,15 @@ def _of_function(function: Callable[..., object], side: int) -> Origin:
 
 def _program(function: Callable[..., object], side: int) -> str:
     """A hash of what `function` computes; nothing if it calls back into Python."""
-    key, image = jax.eval_shape(jax.random.key, 0), jax.ShapeDtypeStruct((side, side, 3), jnp.uint8)
+    arrays = [jax.ShapeDtypeStruct((side, side, 3), jnp.uint8)]
+    if is_mixing(function):
+        images = jax.ShapeDtypeStruct((_TRACED_BATCH, side, side, 3), jnp.uint8)
+        arrays = [images, jax.ShapeDtypeStruct((_TRACED_BATCH, 10), jnp.float32)]
     try:
         with Target("cpu").chosen():
-            traced = jax.jit(lambda key, image: function(key, image)).trace(key, image)
+            traced = jax.jit(lambda *given: function(*given)).trace(
+                jax.eval_shape(jax.random.key, 0), *arrays
+            )
             text = traced.lower(lowering_platforms=("cpu",)).as_text()
     except Exception:  # It is the user's own code, and the trainer reports how it fails.
         return ""

@@ -1,7 +1,8 @@
 """A run's folder: who may write to it, what it records, and whether a config may resume it."""
 
+import dataclasses
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +12,7 @@ import jax
 from ml_collections import ConfigDict
 
 import gbgm_jax
+from gbgm_jax.augment.options import is_users
 from gbgm_jax.config import Settings, from_dict, read
 from gbgm_jax.config.settings import nested
 from gbgm_jax.data import Dataset
@@ -27,6 +29,7 @@ from gbgm_jax.files import (
     write_json,
 )
 from gbgm_jax.locks import locked
+from gbgm_jax.progress import say
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
 from gbgm_jax.train.origins import Origin, has_changed
@@ -163,6 +166,22 @@ class RunFolder:
         """Records which images the run and its starting weights have seen, unless it has before."""
         if not (self.path / SEEN).exists():
             seen_by(settings, dataset).write(self.path)
+
+
+def as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
+    """`settings` whose `mask.prob` was left open, with the one that any of `runs` has begun under.
+
+    That matters for a user's own mask, which earlier releases applied to every image.
+    """
+    begun = next((run for run in runs if run.has_begun), None)
+    if begun is None or not (is_users(settings.mask.name) and begun.has_early_rules):
+        return settings
+    mask = begun.config().mask
+    if mask.name != settings.mask.name or mask.prob == settings.mask.prob:
+        return settings
+    say(f"{mask.name} keeps the mask.prob of {mask.prob:g} that it began with")
+    kept = read(from_dict({**settings.values, "mask.prob": mask.prob}))
+    return dataclasses.replace(kept, chosen=settings.chosen)
 
 
 def seen_by(settings: Settings, dataset: Dataset) -> Seen:

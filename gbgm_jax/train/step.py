@@ -1,6 +1,7 @@
 """The training state, and one step as a single device runs it."""
 
 import dataclasses
+from collections.abc import Callable
 
 import flax.struct
 import jax
@@ -13,8 +14,8 @@ from gbgm_jax.models.layers.basic import sharing_statistics
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import Task
-from gbgm_jax.tasks.task import Loss
-from gbgm_jax.train.devices import mean_over_devices, sum_over_devices
+from gbgm_jax.tasks.task import Draws, Loss
+from gbgm_jax.train.devices import from_all_devices, mean_over_devices, sum_over_devices
 from gbgm_jax.trees import Batch, Tree, Variables
 
 Metrics = dict[str, jax.Array]
@@ -45,19 +46,35 @@ class State:
 
 
 def training_inputs(
-    task: Task, seed: ArrayLike, step: ArrayLike, batch: Tree, rows: ArrayLike, progress: ArrayLike
+    task: Task,
+    seed: ArrayLike,
+    step: ArrayLike,
+    batch: Tree,
+    rows: ArrayLike,
+    progress: ArrayLike,
+    on_devices: bool = False,
 ) -> Batch:
-    """Returns the examples of `batch`, augmented and masked as `task` does it at `step`.
+    """Returns the examples of `batch`, augmented, mixed and masked as `task` does it at `step`.
 
     An example's keys come from `seed`, `step` and its entry in `rows`, which is its row in the
-    global batch, so they do not depend on its device. `progress` runs from 0 to 1 over the run,
-    and `batch` may be on the host or on a device.
+    global batch, so they do not depend on its device. `progress` runs from 0 to 1 over the run.
+    `batch` is the whole global batch, unless this runs `on_devices`, under `Devices.map`.
     """
+
+    def on_whole_batch(function: Callable[..., Tree], *arrays: jax.Array) -> Tree:
+        if not on_devices:
+            return function(*arrays)
+        results = function(*from_all_devices(arrays, jnp.asarray(rows)))
+        return jax.tree.map(lambda array: array[rows], results)
+
     for_each_row = jax.vmap(jax.random.fold_in, (None, 0))
-    augment_keys = for_each_row(Stream.AUGMENT.key(seed, step), rows)
-    mask_keys = for_each_row(Stream.MASKS.key(seed, step), rows)
-    augment = jax.vmap(task.augment, (0, 0, 0, None))
-    return augment(augment_keys, mask_keys, batch, jnp.asarray(progress))
+    draws = Draws(
+        augment=for_each_row(Stream.AUGMENT.key(seed, step), rows),
+        mask=for_each_row(Stream.MASKS.key(seed, step), rows),
+        mix=Stream.MIXING.key(seed, step),
+        on_whole_batch=on_whole_batch,
+    )
+    return task.batch_inputs(draws, batch, jnp.asarray(progress))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -94,7 +111,9 @@ class Step:
         `batch` has this device's examples, and `rows` their rows in the global batch.
         """
         progress = state.step / self.total_steps
-        inputs = training_inputs(self.task, state.seed, state.step, batch, rows, progress)
+        inputs = training_inputs(
+            self.task, state.seed, state.step, batch, rows, progress, on_devices=True
+        )
         dropout_key = jax.random.fold_in(Stream.DROPOUT.key(state.seed, state.step), rows[0])
         params = state.variables["params"]
         scales = self.task.rate_scales(params)

@@ -3,6 +3,7 @@
 import math
 
 import jax
+import numpy as np
 
 from gbgm_jax.config import Settings
 from gbgm_jax.data import Dataset
@@ -14,7 +15,7 @@ from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator
 from gbgm_jax.train.feed import Feed
 from gbgm_jax.train.optimizers import build_optimizer, build_schedule
-from gbgm_jax.train.step import State, Step
+from gbgm_jax.train.step import State, Step, training_inputs
 from gbgm_jax.train.stepper import Stepper
 from gbgm_jax.trees import Tree
 
@@ -71,8 +72,11 @@ class Trainer:
             self.task.statistics, eval_examples, self.devices, eval_batch, **loading
         )
         # Tracing raises any error in a mask's options now, before weights are made or fetched.
-        key = jax.eval_shape(jax.random.key, 0)
-        jax.eval_shape(self.task.augment, key, key, self.train_examples.make(0, None), 0.0)
+        example, rows = self.train_examples.make(0, None), np.arange(train.batch_size)
+        batch = jax.tree.map(
+            lambda a: jax.ShapeDtypeStruct((len(rows), *a.shape), a.dtype), example
+        )
+        jax.eval_shape(lambda batch: training_inputs(self.task, 0, 0, batch, rows, 0.0), batch)
 
     def _steps_per_call(self) -> int:
         # On a CPU, XLA runs a convolution's gradient about ten times slower inside a loop.

@@ -67,3 +67,13 @@ def test_one_module_asks_which_backend_this_is():
 def test_the_gpu_check_knows_every_recipe():
     recipes = {name for name in bundled_configs() if not name.startswith("study_")}
     assert {spec.partition(":")[0] for spec in RECIPES} == recipes
+
+
+@pytest.mark.parametrize("target", [H100, TPU])
+@pytest.mark.parametrize("mix", ["saliencymix", "mixup_or_cutmix"])
+def test_mixing_and_the_policies_lower_with_no_loop(folder, target, mix):
+    policy = "randaugment" if mix == "saliencymix" else "trivialaugment"
+    options = {"mix.name": mix, "augment.policy": policy, "train.steps_per_call": 1}
+    trainer = small_trainer(folder, options, posing_as(target, 2))
+    text = training_call(trainer).lowered(target.platform).as_text()
+    assert "all_gather" in text and "stablehlo.while" not in text

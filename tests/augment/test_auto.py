@@ -5,12 +5,12 @@ import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
 from gbgm_jax import augment
-from gbgm_jax.augment import auto
+from gbgm_jax.augment import auto, operations
 from gbgm_jax.augment.policies import POLICIES
 from tests.helpers import KEY, noise
 
 GREY = (128, 128, 128)
-perform = jax.jit(auto.perform)
+perform = jax.jit(operations.perform)
 
 
 def affine(image, *coefficients):
@@ -39,7 +39,7 @@ COLOUR = {
 
 
 def both(name, image, level, sign):
-    ours = perform(image, auto.describe(name, level, sign, *image.shape[:2]), 128)
+    ours = perform(image, auto.at_level(name, level, sign, *image.shape[:2]), 128)
     pillow = (GEOMETRY | COLOUR)[name](Image.fromarray(image), sign * level / 9)
     return np.asarray(ours, int), np.asarray(pillow, int)
 

@@ -40,7 +40,7 @@ def test_a_users_own_mask_trains(folder, tmp_path, monkeypatch):
         "    return jnp.ones(images.shape[:-1], bool).at[..., :4, :].set(False)\n"
     )
     monkeypatch.chdir(tmp_path)
-    options = {"mask.name": "my_masks:top_quarter", "model.name": "two_layers"}
+    options = {"mask.name": "my_masks:top_quarter", "mask.prob": 1, "model.name": "two_layers"}
     assert main(small_flags(folder, tmp_path / "run", options)) == 0
     assert {row["train/masked_fraction"] for row in log_rows(tmp_path / "run")} == {0.25}
     (tmp_path / "my_masks.py").unlink()

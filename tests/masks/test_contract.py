@@ -114,3 +114,12 @@ def test_what_must_know_white_refuses_another_range(function):
             function(wrong)
     constant = jnp.asarray(images / 255)
     assert jax.eval_shape(lambda: function(constant)).shape[:3] == (2, 8, 8)
+
+
+@every_mask
+def test_prob_is_the_share_of_images_that_get_their_mask(mask):
+    images = noise(400, 16, 16, 1)
+    always, keep = np.asarray(mask(KEY, images)), np.asarray(mask(KEY, images, prob=0.3))
+    masked = ~keep.all((1, 2))
+    np.testing.assert_array_equal(keep[masked], always[masked])
+    assert masked.sum() / (~always.all((1, 2))).sum() == pytest.approx(0.3, abs=0.07)

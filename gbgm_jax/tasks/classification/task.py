@@ -1,6 +1,7 @@
 """Classification as a task."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -9,14 +10,17 @@ import numpy as np
 import optax
 
 from gbgm_jax import models
+from gbgm_jax.augment import mix_masked
+from gbgm_jax.augment.pipeline import ANOTHER_IMAGE
 from gbgm_jax.data import Dataset, Examples, FileSource, Source
 from gbgm_jax.data.layouts import kinds
 from gbgm_jax.errors import InputError
 from gbgm_jax.options import Value
+from gbgm_jax.tasks import builders
 from gbgm_jax.tasks.classification import report
 from gbgm_jax.tasks.commands import Prediction
 from gbgm_jax.tasks.image_task import ResizingTask
-from gbgm_jax.tasks.task import Loss, Metric
+from gbgm_jax.tasks.task import Draws, Loss, Metric
 from gbgm_jax.trees import Batch, HostArrays, Variables
 
 
@@ -28,8 +32,9 @@ class Classification(ResizingTask):
     takes = (
         *ResizingTask.takes,
         *("data.class_limit", "data.class_list", "augment.alternate_flips"),
-        *("model.input_size", "model.dropout", "train.label_smoothing"),
+        *("model.input_size", "model.dropout", "train.label_smoothing", "mix.name"),
     )
+    default_methods = "none,gbgm,random_blocks,cutout,cutmix,trivialaugment,maskanynet"
     report_files = report.FILES
     reads = kinds.CLASSES
     suggested_config = "finetune"
@@ -53,10 +58,34 @@ class Classification(ResizingTask):
     def augment(
         self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
     ) -> Batch:
+        image, valid = self._augmented(augment_key, example)
+        return example | self.masked_inputs(mask_key, image, valid, progress)
+
+    def _augmented(self, key: jax.Array, example: Batch) -> tuple[jax.Array, jax.Array | None]:
+        image = example["image"]
         if "mirrored" in example:
-            image = example["image"]
-            example = example | {"image": jnp.where(example["mirrored"], image[:, ::-1], image)}
-        return super().augment(augment_key, mask_key, example, progress)
+            image = jnp.where(example["mirrored"], image[:, ::-1], image)
+        return self.augmentation(key, image)
+
+    def batch_inputs(self, draws: Draws, batch: Batch, progress: jax.Array) -> Batch:
+        """Mixing comes between the augmentation and the mask, and adds the labels' `shares`."""
+        mixing = builders.build_mixing(self.settings.mix)
+        through_the_mask = self.masking and self.settings.mask.fill == ANOTHER_IMAGE
+        if not (mixing or through_the_mask):
+            return super().batch_inputs(draws, batch, progress)
+        images, valid = jax.vmap(self._augmented)(draws.augment, batch)
+        shares = jax.nn.one_hot(batch["label"], self.model.num_classes)
+        mix_key, partner_key = jax.random.split(draws.mix)
+        if mixing:
+            images, shares = draws.on_whole_batch(partial(mixing, mix_key), images, shares)
+        keep = jax.vmap(self.draw_mask, (0, 0, 0, None))(draws.mask, images, valid, progress)
+        if through_the_mask:
+            images, shares = draws.on_whole_batch(
+                partial(mix_masked, partner_key), images, shares, keep
+            )
+            keep = jnp.ones_like(keep)
+        inputs = jax.vmap(self.filled_inputs)(draws.mask, images, valid, keep)
+        return batch | inputs | {"shares": shares}
 
     def network_inputs(self, normalised: jax.Array) -> jax.Array:
         shape = (len(normalised), self.input_size, self.input_size, 3)
@@ -64,7 +93,7 @@ class Classification(ResizingTask):
 
     def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss:
         logits, model_state = self.apply_to_masked(variables, inputs, dropout_key)
-        targets = jax.nn.one_hot(inputs["label"], self.model.num_classes)
+        targets = inputs.get("shares", jax.nn.one_hot(inputs["label"], self.model.num_classes))
         targets = optax.smooth_labels(targets, self.settings.train.label_smoothing)
         metrics = {
             "top1": (logits.argmax(-1) == inputs["label"]).sum(dtype=jnp.float32),
