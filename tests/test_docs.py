@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gbgm_jax import masks
+from gbgm_jax import augment, masks
 from gbgm_jax.config import base_config, flatten
 from tests.helpers import ROOT
 from tools import config_table
@@ -36,6 +36,7 @@ def test_the_table_of_keys_is_up_to_date():
     text = config_table.PAGE.read_text()
     assert text == config_table.updated_page()
     generated = ("model.maskanynet.", *(f"mask.{name}." for name in masks.MASKS))
+    generated += ("augment.randaugment.", *(f"mix.{name}." for name in augment.MIXES))
     keys = [key for key in flatten(base_config().to_dict()) if not key.startswith(generated)]
     assert [key for key in keys if f"| `{key}` |" not in text] == []
 
