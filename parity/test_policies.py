@@ -58,6 +58,8 @@ def test_trivialaugments_operation(theirs, sign):
     magnitudes, name = magnitudes_for(31, HEIGHT, WIDTH), ours_for(theirs)
     for level in range(31):
         size = 0.0 if magnitudes is None else float(magnitudes[level])
+        if name.startswith("translate"):
+            size = round(size, 4)  # Its float32 makes 16 pixels 15.999999, which it truncates.
         expected = transform._apply_image_or_video_transform(
             Image.fromarray(PIXELS),
             theirs,

@@ -63,11 +63,12 @@ def _slots(image: jax.Array) -> jax.Array:
     return image.astype(jnp.int32) + 256 * jnp.arange(image.shape[-1])
 
 
-def autocontrast_tables(counts: jax.Array) -> jax.Array:
-    """From `histograms` to the tables for `look_up` that stretch each channel over 0 to 255."""
-    levels = jnp.arange(256)
-    low = jnp.where(counts > 0, levels, 255).min(1, keepdims=True)
-    span = jnp.where(counts > 0, levels, 0).max(1, keepdims=True) - low
+def autocontrast_tables(image: jax.Array) -> jax.Array:
+    """The tables for `look_up` that stretch each of the image's channels over 0 to 255."""
+    levels, channels = jnp.arange(256), image.shape[-1]
+    lines = image.reshape(len(image), -1)  # Whole lines are compared first, which vectorises.
+    low = lines.min(0).reshape(-1, channels).min(0)[:, None].astype(jnp.int32)
+    span = lines.max(0).reshape(-1, channels).max(0)[:, None] - low
     stretched = jnp.clip((levels - low) * 255 // jnp.maximum(span, 1), 0, 255)
     return jnp.where(span > 0, stretched, levels)
 

@@ -15,6 +15,8 @@ from gbgm_jax.augment.saliency import most_salient
 from gbgm_jax.errors import require, require_fraction, require_positive
 from gbgm_jax.masks.blocks import is_large
 from gbgm_jax.masks.checks import require_channels_last
+from gbgm_jax.masks.fill import select_bytes
+from gbgm_jax.target import current_target
 
 Mixed = tuple[jax.Array, jax.Array]  # Images, and their labels.
 MixFunction = Callable[..., Mixed]
@@ -77,6 +79,22 @@ def _blended(images: jax.Array, labels: jax.Array, partner: jax.Array, share: ja
     return blend.astype(images.dtype), mixed_labels(labels, partner, steps / _STEPS)
 
 
+def _with_box(
+    images: jax.Array, partner: jax.Array, kept_rows: jax.Array, kept_columns: jax.Array
+) -> jax.Array:
+    """Shows the partner where both the `[N, H]` rows and the `[N, W]` columns are False."""
+    lines = images.reshape(*images.shape[:2], -1)  # One pass over whole lines, with no copy first.
+    parts = kept_rows, kept_columns.repeat(images.shape[-1], 1)
+
+    def choice(rows: jax.Array, columns: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return rows[:, :, None] | columns[:, None], lines[partner]
+
+    if images.dtype == jnp.uint8 and current_target().is_cpu:
+        return select_bytes(lines, choice, *parts).reshape(images.shape)
+    keep, others = choice(*parts)
+    return jnp.where(keep, lines, others).reshape(images.shape)
+
+
 def _pasted(
     images: jax.Array, labels: jax.Array, partner: jax.Array, share: jax.Array, centres: jax.Array
 ) -> Mixed:
@@ -88,9 +106,8 @@ def _pasted(
     for axis, length in enumerate(images.shape[1:3]):
         places = jnp.arange(length)
         outside.append((places < starts[:, axis, None]) | (places >= stops[:, axis, None]))
-    keep = outside[0][:, :, None] | outside[1][:, None]
     own_share = 1 - (stops - starts).prod(1) / sides.prod()
-    return masks.apply(images, keep, images[partner]), mixed_labels(labels, partner, own_share)
+    return _with_box(images, partner, *outside), mixed_labels(labels, partner, own_share)
 
 
 def _draws(key: jax.Array, count: int, alpha: float, prob: float) -> tuple[jax.Array, ...]:

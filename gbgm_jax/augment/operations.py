@@ -84,7 +84,7 @@ def perform(
     def through_table(image: jax.Array) -> jax.Array:
         forms = [
             lambda: jnp.broadcast_to(operation.table, (image.shape[-1], 256)),
-            lambda: colour.autocontrast_tables(colour.histograms(image)),
+            lambda: colour.autocontrast_tables(image),
             lambda: colour.equalize_tables(colour.histograms(image)),
         ]
         return colour.look_up(image, jax.lax.switch(operation.adaptive, forms))

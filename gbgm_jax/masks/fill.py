@@ -1,5 +1,7 @@
 """Applying a mask."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -33,17 +35,24 @@ def _select(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Array:
 
 
 def _select_bytes(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Array:
-    """`_select` in the form that XLA vectorises on a CPU, which is about four times faster.
+    return select_bytes(images, lambda kept: (kept[..., None], fill), keep)
 
-    Over interleaved channels only a product vectorises, and only if the mask is already in
-    memory. XLA fuses through an optimisation barrier but not into a branch, hence the two arms.
+
+def select_bytes(
+    images: jax.Array, choice: Callable[..., tuple[jax.Array, jax.Array]], *parts: jax.Array
+) -> jax.Array:
+    """`where(keep, images, fill)` for bytes, in the form that XLA vectorises on a CPU.
+
+    Only a product vectorises, and only if the mask's `parts` are already in memory. XLA fuses
+    through an optimisation barrier but not into a branch, hence the two arms, in which
+    `choice(*parts)` gives `keep` and `fill`. This is about four times faster than `where`.
     """
 
-    def weight() -> jax.Array:
-        return keep[..., None].astype(jnp.uint8)
+    def product(from_fill: bool) -> jax.Array:
+        keep, fill = choice(*parts)
+        weight = keep.astype(jnp.uint8)
+        if from_fill:
+            return fill + (images - fill) * weight
+        return images * weight + fill * (1 - weight)
 
-    return jax.lax.cond(
-        keep.ravel()[0],
-        lambda: images * weight() + fill * (1 - weight()),
-        lambda: fill + (images - fill) * weight(),
-    )
+    return jax.lax.cond(parts[0].ravel()[0], lambda: product(False), lambda: product(True))
