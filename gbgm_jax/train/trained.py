@@ -89,7 +89,7 @@ def _for_this_machine(config: ConfigDict) -> Settings:
 
 def _inference_task(settings: Settings, class_names: Sequence[str]) -> ImageTask:
     """Without the training masks: a stored config must not be able to import a module."""
-    harmless = {"mask.name": "none", "model.maskanynet.strategy": "patch_grid"}
+    harmless = {"mask.name": "none", "mix.name": "none", "model.maskanynet.strategy": "patch_grid"}
     return settings.task_class(read(from_dict({**settings.values, **harmless})), class_names)
 
 

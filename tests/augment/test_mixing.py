@@ -102,3 +102,14 @@ def test_bad_arguments_are_named(images, labels, options, cause):
     for function in (augment.mixup, augment.cutmix, augment.saliencymix):
         with pytest.raises(ValueError, match=cause):
             function(KEY, images, labels, **options)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 5])
+def test_bytes_take_a_faster_way_to_the_same_pixels(channels):
+    key, fill = jax.random.key(0), tuple(range(250, 250 + channels))
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 21, 30, channels), np.uint8)
+    for function in (
+        lambda images: augment.cutmix(key, images, np.eye(6))[0],
+        lambda images: augment.random_rotation(key, images, max_angle=40, fill=fill),
+    ):
+        np.testing.assert_array_equal(function(pixels), function(pixels.astype(np.float32)))

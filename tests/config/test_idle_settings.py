@@ -174,7 +174,13 @@ def test_no_documented_command_is_refused(command, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "spec", ["long,screen", "wide,explore", "wide,confirm", "no_crop_flip,confirm"]
+    "spec",
+    [
+        *(f"search.py:{s}" for s in ("long,screen", "wide,explore", "wide,confirm")),
+        "search.py:no_crop_flip,confirm",
+        *(f"structure.py:{stage}" for stage in ("establish", "explore", "controls")),
+        "maskanynet_gap.py",
+    ],
 )
-def test_the_search_is_not_refused(spec):
-    assert len(checked_study(load_config(f"{ROOT}/experiments/search.py:{spec}"), {})) > 1
+def test_the_searches_are_not_refused(spec):
+    assert len(checked_study(load_config(f"{ROOT}/experiments/{spec}"), {})) > 1
