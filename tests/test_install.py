@@ -28,7 +28,7 @@ class Finder(PathFinder):
 
 sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
 """
-JAX_AND_ITS_OWN = ("jax", "jaxlib", "ml_dtypes", "numpy", "opt_einsum", "scipy")
+JAX_AND_ITS_OWN = ("jax", "jaxlib", "ml_dtypes", "numpy", "opt_einsum")
 OF_EXTRAS = (
     *("array_record", "importlib_resources", "tensorflow", "tensorflow_datasets", "imagecodecs"),
     *("pi_heif", "tifffile", "faster_coco_eval", "dm_pix", "jpeglib", "lmdb", "chex"),
@@ -55,7 +55,11 @@ def step(key, images):
     return masks.apply(augment.random_flip(key, images), masks.gbgm(key, images, ratio=0.25))
 
 print(jax.jit(step)(key, images).shape)
-for function in (*masks.MASKS.values(), *(getattr(augment, name) for name in augment.__all__)):
+labels, keep = jax.numpy.eye(2), masks.cutout(key, images)
+more = {**dict.fromkeys(augment.MIXES, (labels,)), "mix_masked": (labels, keep)}
+for name in set(augment.__all__) - {"MIXES"}:
+    jax.eval_shape(getattr(augment, name), key, images, *more.get(name, ()))
+for function in masks.MASKS.values():
     jax.eval_shape(function, key, images)
 """
     assert run(code, tmp_path, f"package not in {JAX_AND_ITS_OWN}") == "(2, 32, 32, 3)\n"

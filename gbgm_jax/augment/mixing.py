@@ -58,12 +58,15 @@ def _require_a_batch(images: jax.Array, labels: jax.Array, prob: float = 1.0) ->
 
 def _beta(uniform: jax.Array, alpha: float) -> jax.Array:
     """From uniform draws to Beta(alpha, alpha), by a table. JAX's own sampler needs a loop."""
-    from scipy import special  # noqa: PLC0415 - slow to import
-
     require_positive("alpha", alpha)
     if alpha == 1:
         return uniform
-    quantiles = special.betaincinv(alpha, alpha, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+    # The density is summed over logits, where it is smooth for any alpha. JAX has no inverse of it.
+    logits = np.linspace(-1, 1, 8 * _QUANTILES) * (12 / alpha + 12 / alpha**0.5)
+    density = np.exp(2 * alpha * (np.log(2) - np.logaddexp(logits / 2, -logits / 2)))
+    below = (density.cumsum() - density / 2) / density.sum()
+    chances = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    quantiles = (1 + np.tanh(np.interp(chances, below, logits) / 2)) / 2
     return jnp.asarray(quantiles)[(uniform * _QUANTILES).astype(jnp.int32)]
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 from gbgm_jax import augment, masks
-from gbgm_jax.augment.mixing import partners
+from gbgm_jax.augment.mixing import _beta, partners
 from tests.helpers import KEY, noise
 
 
@@ -113,3 +113,10 @@ def test_bytes_take_a_faster_way_to_the_same_pixels(channels):
         lambda images: augment.random_rotation(key, images, max_angle=40, fill=fill),
     ):
         np.testing.assert_array_equal(function(pixels), function(pixels.astype(np.float32)))
+
+
+@pytest.mark.parametrize("alpha", [0.01, 0.2, 0.8, 4, 300])
+def test_the_table_of_shares_is_scipys(alpha):
+    chances = (np.arange(4096) + 0.5) / 4096
+    expected = special.betaincinv(alpha, alpha, chances)
+    np.testing.assert_allclose(_beta(jnp.asarray(chances), alpha), expected, atol=5e-4)

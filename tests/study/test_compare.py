@@ -36,8 +36,12 @@ def test_the_default_methods_start_from_no_masking(folder):
         "gbgm": ("gbgm", 0.9, False),
         "random_blocks": ("random_blocks", 0.9, False),
         "cutout": ("cutout", 1.0, False),
+        "cutmix": ("none", None, False),
+        "trivialaugment": ("none", None, False),
         "maskanynet": ("none", None, True),
     }
+    assert methods["cutmix"].mix.name == "cutmix"
+    assert methods["trivialaugment"].augment.policy == "trivialaugment"
     assert methods["random_blocks"].mask.arguments("random_blocks")["ratio"] == 0.3
 
 
