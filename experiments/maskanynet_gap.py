@@ -34,7 +34,7 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 32
     config.train.eval_every_epochs = 0
     config.train.checkpoint_every = 10_000
-    config.study.seeds = 3
+    config.study.seeds = 2
     wrapped = {"model.maskanynet.enabled": True}
     config.study.custom = {
         "whole": wrapped,
