@@ -26,9 +26,8 @@ def run(arguments: Namespace) -> None:
     if not (arguments.config or arguments.workdir or "task" in arguments.overrides):
         arguments.overrides["task"] = _task_for(settings)
         settings = read(optional_config(arguments))
-    settings.refuse_idle(
-        spared=("mask.", "mix.", "augment.randaugment.", "model.maskanynet.")
-    )  # They may be meant for a study.
+    # These may be meant for a study.
+    settings.refuse_idle(spared=("mask.", "mix.", "augment.randaugment.", "model.maskanynet."))
     task, data = settings.task_class, settings.data
     dataset = open_dataset(dataclasses.replace(data, skip_unreadable=False), task.list_splits)
     print(dataset.summary, flush=True)

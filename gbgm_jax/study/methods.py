@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from gbgm_jax import masks
 from gbgm_jax.augment import MIXES
+from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import ANOTHER_IMAGE, is_mixing
 from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, from_dict, override, resolve
@@ -90,7 +91,7 @@ def _parts(name: str, known: Collection[str]) -> list[str]:
 def require_known(name: str, known: Collection[str]) -> None:
     """Refuses a method's `name` unless each part is among the `known`, or is `module:function`."""
     for part in _parts(name, known):
-        if ":" not in part:
+        if not is_users(part):
             require_choice("method", part, known)
 
 

@@ -11,7 +11,7 @@ import jax
 
 from gbgm_jax import masks
 from gbgm_jax.augment.mixing import MIXES
-from gbgm_jax.augment.options import MaskOptions, MixOptions, check_mask_name
+from gbgm_jax.augment.options import MaskOptions, MixOptions, check_mask_name, is_users
 from gbgm_jax.augment.pipeline import Augmentation, Masking, Mixing, Reusing, is_mixing
 from gbgm_jax.data import Resizer
 from gbgm_jax.errors import InputError, require
@@ -25,7 +25,7 @@ ReuseFunction = Callable[..., tuple[jax.Array, jax.Array]]
 def mask_function(options: MaskOptions, name: str) -> Callable[..., jax.Array]:
     """The built-in mask of this `name` with its `options`, or a user's `module:function`."""
     check_mask_name("mask", name)
-    if ":" in name:
+    if is_users(name):
         return users_function(name, options.options)
     return functools.partial(masks.MASKS[name], **options.arguments(name))
 
@@ -78,7 +78,7 @@ def build_reusing(options: MaskAnyNetOptions) -> Reusing | None:
     if not options.enabled:
         return None
     strategy = options.reuse["strategy"]
-    function = users_function(strategy) if ":" in strategy else reuse_function(options)
+    function = users_function(strategy) if is_users(strategy) else reuse_function(options)
     return Reusing(function, options.prob)
 
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax import masks
+from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import is_mixing
 from gbgm_jax.config import Settings
 from gbgm_jax.config.settings import declared_keys
@@ -33,7 +34,7 @@ def origins_of(settings: Settings) -> dict[str, Origin]:
     """The `Origin` of each deciding key that names a local file, or a function of the user's."""
     keys, origins = declared_keys(), {}
     for name, value in settings.deciding().items():
-        if name in _FUNCTION_KEYS and ":" in value:
+        if name in _FUNCTION_KEYS and is_users(value):
             arguments = settings.values.get(_FUNCTION_KEYS[name])
             origins[name] = _of_function(users_function(value, arguments), settings.data.image_size)
         elif Use.PATH in keys[name].use and Path(value).is_absolute():
