@@ -3,9 +3,9 @@
     python main.py compare --config=configs/study_maskanynet.py:STUDY,NETWORK,DATA
 
 STUDY is gain (Tables 2 and 3), parts (Table 4), strategies (Table 5), fusion (Table 6) or ratios
-(Figure 4). NETWORK and DATA are those of `maskanynet.py`; the paper's ablations use imagenet. The
-report shows the gains in top-1 that the paper's text states. None of these studies has been run at
-full size.
+(Figure 4, which it draws as sweep.png). NETWORK and DATA are those of `maskanynet.py`; the paper's
+ablations use imagenet. The report shows the gains in top-1 that the paper's text states. None of
+these studies has been run at full size.
 
 Table 7 is `study_maskanynet.py:detection,NETWORK,DATA`, with the gains in mAP@.5. NETWORK is
 yolo12, rtdetr_r50 or rtdetr_r18, and DATA is coco or voc.
@@ -52,12 +52,7 @@ STUDIES = {
     "parts": {"mask_only": variant(fusion="none"), "mask_and_reuse": variant(ffa_depth=0)},
     "strategies": {name: variant(strategy=name) for name in STRATEGIES[1:]},
     "fusion": {f"{level}_fusion": variant(fusion=level) for level in ("image", "decision")},
-    "ratios": {
-        f"{name}_{percent}": variant(strategy=name, ratio=percent / 100)
-        for name in STRATEGIES
-        for percent in (10, 25, 40, 55)
-        if (name, percent) != ("patch_grid", 25)
-    },
+    "ratios": {name: variant(strategy=name) for name in STRATEGIES[1:]},
 }
 
 
@@ -77,6 +72,8 @@ def get_config(study: str = "gain", network: str = "", data: str = "") -> Config
         config, gains = load_config(f"maskanynet:{network},{data}"), PAPER_GAINS[data]
     config.study.custom = STUDIES[study]
     config.study.methods = ",".join(["none", *STUDIES[study], "maskanynet"])
+    if study == "ratios":
+        config.study.sweep = {"model.maskanynet.ratio": [0.1, 0.25, 0.4, 0.55]}
     if network in gains:
         config.study.paper = {"maskanynet": f"+{gains[network]:.2f}"}
     return config

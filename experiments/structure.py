@@ -2,12 +2,13 @@
 
     python main.py compare --config=experiments/structure.py:STAGE --config.data.source=DIR
 
-The half-width fast network trains for 100 epochs on 10,000 of CIFAR-100's images.
+The fast network at a quarter of its width trains for 120 epochs on 1,000 images of 20 of
+CIFAR-100's classes, which takes three minutes on one core.
 
-- `explore` scores the published methods, the candidates and their controls on other images of the
-  training split.
-- `confirm` scores the best of those, GBGM and MaskAnyNet on the test images, under fresh seeds.
-- `flowers` does the same on all of the flower photos, at the same 32 px.
+- `establish` and `explore` score on other images of the training split, and can share a --workdir.
+  The first asks whether a gain can be seen at all, and the second tries the candidates.
+- `confirm` scores on the test images, under fresh seeds.
+- `flowers` does the same on the flower photos, at the same 32 px.
 """
 
 from ml_collections import ConfigDict
@@ -17,8 +18,7 @@ from gbgm_jax.errors import require_choice
 
 _MIXES = ("texture_labels", "texture_paste", "kept_from_policy")
 _MASKS = ("gentle_cutout", "shifted_sampling")
-_PUBLISHED = ("none", "cutout", "mixup", "cutmix", "saliencymix", "trivialaugment")
-_CONFIRMED = ("none", "cutout", "cutmix", "trivialaugment", "gbgm", "maskanynet")
+_BEST = "kept_from_policy"
 
 
 def _candidates() -> dict[str, dict[str, object]]:
@@ -35,18 +35,25 @@ def _candidates() -> dict[str, dict[str, object]]:
 
 
 def get_config(stage: str) -> ConfigDict:
-    require_choice("stage", stage, ("explore", "confirm", "flowers"))
-    config = load_config("cifar100_fast:half")
-    config.train.epochs = 100
-    config.train.checkpoint_every = 100_000
-    config.study.custom = _candidates()
+    methods = {
+        "establish": ["trivialaugment"],
+        "explore": ["cutout", "cutmix", "trivialaugment", *_candidates()],
+        "confirm": ["trivialaugment", "gbgm", "random_blocks", "maskanynet", _BEST],
+        "flowers": ["trivialaugment", "gbgm", _BEST],
+    }
+    require_choice("stage", stage, methods)
+    config = load_config("cifar100_fast")
+    config.model.name = "airbench_quarter"
+    config.train.epochs = 120
+    config.train.checkpoint_every = 10_000
+    config.data.train_limit = 500 if stage == "flowers" else 1000
     if stage != "flowers":
-        config.data.train_limit = 10_000
-    if stage == "explore":
+        config.data.class_limit = 20
+    if stage in ("establish", "explore"):
         config.data.tuning = True
-        config.study.seeds = 3
-        config.study.methods = ",".join([*_PUBLISHED, *_candidates()])
+        config.study.seeds = 3 if stage == "establish" else 1
     else:
         config.seed = 10
-        config.study.methods = ",".join(_CONFIRMED)
+    config.study.custom = _candidates() if stage != "establish" else None
+    config.study.methods = ",".join(["none", *methods[stage]])
     return config

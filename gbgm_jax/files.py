@@ -5,7 +5,9 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +60,26 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid JSON: {error}") from error
     require(isinstance(value, dict), f"{path} does not hold a JSON object")
     return value
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Writes named `arrays` to `path` atomically, as NumPy's `.npz`."""
+    import numpy as np  # noqa: PLC0415 - `--help` imports this module, and must be quick
+
+    file = io.BytesIO()
+    np.savez_compressed(file, allow_pickle=False, **arrays)
+    write_atomically(path, file.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """The arrays that `write_arrays` wrote to `path`. Damage is an `InputError`."""
+    import numpy as np  # noqa: PLC0415
+
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
 
 
 def require_known_format(where: str | Path, version: int, newest: int) -> None:

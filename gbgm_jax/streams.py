@@ -26,6 +26,8 @@ class Stream(enum.IntEnum):
     SCORING_MASKS = 9
     FLIPS = 10
     MIXING = 11
+    DEGRADING = 12
+    RESAMPLING = 13
 
     def key(self, seed: ArrayLike, place: ArrayLike = 0) -> jax.Array:
         """This stream's JAX key under `seed`, at a `place` such as a step or an example's index."""

@@ -38,8 +38,7 @@ def test_a_stored_run_resumes(version, tmp_path, capsys):
     assert "resuming at 4" in capsys.readouterr().err
     assert run.record()["format_version"] == FORMAT_VERSION
     assert run.checkpoints.restore()["step"] == 8
-    shutil.rmtree(run.path / "checkpoints/8/default")
-    assert run.checkpoints.restore()["step"] == 4  # The stored one is kept beside the new one.
+    assert run.checkpoints.steps() == [8]
 
 
 DEEP = STORED / "v1/deep/data"  # 16-bit images with copies, in train/ beside eval/.
@@ -68,9 +67,15 @@ def test_a_run_on_files_keeps_its_split_and_its_pixel_scaling(stored, loss, tmp_
 
 def test_a_version_1_study_keeps_its_runs_and_takes_more_seeds(tmp_path):
     study = shutil.copytree(STORED / "v1/study", tmp_path / "study")
-    before, lines = snapshot(study / "runs"), (study / "runs.csv").read_text().splitlines()
+    assert main(["compare", f"--workdir={study}", "--report-only"]) == 0
+    assert "and not what other images would give" in (study / "report.html").read_text()
+    before, lines = (
+        snapshot(study / "runs"),
+        (STORED / "v1/study/runs.csv").read_text().splitlines(),
+    )
     assert main(["compare", f"--workdir={study}", "--config.study.seeds=2"]) == 0
     assert before.items() < snapshot(study / "runs").items()
     after = (study / "runs.csv").read_text().splitlines()
     assert (after[:3], len(after)) == (lines, 5)
     assert (study / "earlier-report/runs.csv").read_text().splitlines() == lines
+    assert "cover both the seeds and the choice of" in (study / "report.html").read_text()

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +25,7 @@ from gbgm_jax.augment.pipeline import (
 )
 from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, resolve
-from gbgm_jax.data import FileSource
+from gbgm_jax.data import Examples, FileSource
 from gbgm_jax.data.decode.deep_images import Scaling
 from gbgm_jax.data.levels import find_scaling
 from gbgm_jax.data.loader import shuffled_indices, stack
@@ -33,13 +34,41 @@ from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.pictures.figures import heat_map, picture_table
 from gbgm_jax.progress import say
 from gbgm_jax.streams import Stream
-from gbgm_jax.tasks import builders
+from gbgm_jax.tasks import ImageTask, builders
 from gbgm_jax.train.step import training_inputs
 from gbgm_jax.trees import HostArrays
 
 # A preview reads these, whichever method is chosen.
 OF_THE_MASKS = ("mask.", "model.maskanynet.", "augment.randaugment.", *(f"mix.{n}." for n in MIXES))
 _OUTLINE = (255, 214, 0)
+
+
+class FirstBatch(NamedTuple):
+    """Examples' `indices`, their `batch`, its training `inputs`, and pictures `seen` there."""
+
+    indices: np.ndarray
+    batch: HostArrays
+    inputs: HostArrays
+    seen: HostArrays
+
+
+def first_batch(settings: Settings, task: ImageTask, examples: Examples, count: int) -> FirstBatch:
+    """The first `count` of the training `examples`, as `task` makes them under `settings`."""
+    seed, size = settings.seed, settings.train.batch_size
+    mixes = settings.mix.name != "none" or settings.mask.fill == ANOTHER_IMAGE
+    rows = np.arange(size if mixes else min(count, size))  # A partner may be in any row.
+    indices = shuffled_indices(seed, examples.count, rows)
+    batch = stack([examples.make_at(seed, i, row) for row, i in enumerate(indices.tolist())])
+    batch |= examples.marks(seed, indices, rows)
+    # At full progress, so that a mask whose probability rises from zero can be seen.
+    augment = jax.jit(functools.partial(training_inputs, task))
+    inputs = jax.device_get(augment(seed, 0, batch, rows, 1.0))
+    inputs, batch, indices = jax.tree.map(lambda array: array[:count], (inputs, batch, indices))
+    seen = {}
+    for key, label in (("image", "training input"), ("reuse", "reuse input")):
+        if key in inputs:
+            seen[label] = np.asarray(task.normalisation.undo(inputs[key]))
+    return FirstBatch(indices, batch, inputs, seen)
 
 
 def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Figure:
@@ -56,24 +85,10 @@ def preview_batch(config: ConfigDict, count: int, methods: Sequence[str]) -> Fig
     """
     settings = resolve(config)
     settings.refuse_idle(spared=OF_THE_MASKS)
-    dataset, seed = settings.open_dataset(), settings.seed
+    dataset = settings.open_dataset()
     task = settings.task_class(settings, dataset.class_names)
-    examples = task.examples(dataset)[0]
     say(dataset.summary)
-    size = settings.train.batch_size
-    mixes = settings.mix.name != "none" or settings.mask.fill == ANOTHER_IMAGE
-    rows = np.arange(size if mixes else min(count, size))  # A partner may be in any row.
-    indices = shuffled_indices(seed, examples.count, rows)
-    batch = stack([examples.make_at(seed, i, row) for row, i in enumerate(indices.tolist())])
-    batch |= examples.marks(seed, indices, rows)
-    # At full progress, so that a mask whose probability rises from zero can be seen.
-    augment = jax.jit(functools.partial(training_inputs, task))
-    inputs = jax.device_get(augment(seed, 0, batch, rows, 1.0))
-    inputs, batch, indices = jax.tree.map(lambda array: array[:count], (inputs, batch, indices))
-    seen = {}
-    for key, label in (("image", "training input"), ("reuse", "reuse input")):
-        if key in inputs:
-            seen[label] = np.asarray(task.normalisation.undo(inputs[key]))
+    indices, batch, inputs, seen = first_batch(settings, task, task.examples(dataset)[0], count)
     files = [Path(dataset.train.name(index)).name for index in indices.tolist()]
     names, more_rows = task.preview_captions(batch, files), task.preview_rows(inputs, seen)
     return _preview(settings, inputs["unmasked"], names, methods, more_rows, inputs.get("valid"))

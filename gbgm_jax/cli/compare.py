@@ -11,9 +11,10 @@ from gbgm_jax.cli.options import required_config
 from gbgm_jax.config import override
 from gbgm_jax.config.loading import config_name
 from gbgm_jax.errors import require
-from gbgm_jax.study import compare
+from gbgm_jax.progress import say
+from gbgm_jax.study import compare, sweep
 from gbgm_jax.study.plan import saved_config
-from gbgm_jax.study.reports import markdown_table
+from gbgm_jax.study.reports import findings_in_markdown
 
 
 def run(arguments: Namespace) -> None:
@@ -33,8 +34,11 @@ def run(arguments: Namespace) -> None:
             report_only=arguments.report_only,
             flags=arguments.overrides,
         )
-    print(markdown_table(summary))
-    print(folder / "report.md")
+    print(findings_in_markdown(summary))
+    if summary.settings.data.tuning and not config.data.tuning:
+        folder /= sweep.FOLDER
+        say("the sweep has runs left; run this again once the other shards have ended")
+    print(folder / "report.html")
     failed = sum(bool(outcome.failure) for outcome in summary.outcomes)
     require(not failed, f"{failed} of {len(summary.outcomes)} runs failed; the report names them")
 

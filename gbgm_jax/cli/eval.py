@@ -29,6 +29,10 @@ def run(arguments: Namespace) -> None:
     """Scores a trained model, and writes the task's tables."""
     trained = trained_model(arguments, Use.EVAL)
     task, data = trained.task, _data_options(arguments, trained)
+    require(
+        task.has_robustness() or not arguments.robustness,
+        f"--robustness does not apply to {trained.settings.task}",
+    )
     history = _history(arguments, trained)
     source, summary = open_evaluation(
         data,
@@ -39,12 +43,15 @@ def run(arguments: Namespace) -> None:
         history=history,
     )
     identity, files = _identity(trained, source), (_SCORES, *task.report_files)
+    identity += "-robustness" * arguments.robustness
     outputs = _outputs(arguments, trained, identity, files)
     say(summary)
     if trained.named and not (history.seen or history.own_data or arguments.include_training):
         say("this model has no record of its training images, so they cannot be left out")
     score, variables = evaluator(trained, task.examples_of(source))
     statistics = score(variables)
+    if arguments.robustness:
+        statistics |= task.robustness(score.degraded(variables))
     scores = task.summarise(statistics)
     record = {"step": trained.step, "source": data.source, "evaluation": identity}
     with outputs.writing(*files):

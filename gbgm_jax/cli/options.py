@@ -19,7 +19,7 @@ from gbgm_jax.options import Use
 from gbgm_jax.progress import say
 from gbgm_jax.tasks import TaskOptions
 from gbgm_jax.train.devices import Devices
-from gbgm_jax.train.evaluation import Evaluator
+from gbgm_jax.train.evaluation import Evaluator, Statistics
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trained import Trained, load_trained
 from gbgm_jax.trees import Variables
@@ -94,15 +94,21 @@ def model_labels(arguments: Namespace, first: Trained) -> dict[str, Trained]:
     return {label(source, "A: "): first, label(arguments.against, "B: "): second}
 
 
-def evaluator(trained: Trained, examples: Examples) -> tuple[Evaluator, Variables]:
-    """An evaluator for `examples`, and the model's variables on the devices."""
+def evaluator(
+    trained: Trained, examples: Examples, function: Statistics | None = None
+) -> tuple[Evaluator, Variables]:
+    """An evaluator for `examples`, and the model's variables on the devices.
+
+    It runs the task's `statistics`, unless another `function` is given.
+    """
     train, workers = trained.settings.train, trained.settings.data.workers
     devices = Devices.first(train.devices)
     batch_size = max(1, train.batch_size // train.accumulate)
     if devices.target.is_cpu:  # A batch that suited accelerators may not fit in memory.
         pixels = max(math.prod(np.shape(a)[:2]) for a in examples.make(0, None).values())
         batch_size = min(batch_size, max(1, _CPU_BATCH_PIXELS // pixels))
-    score = Evaluator(trained.task.statistics, examples, devices, batch_size, workers=workers)
+    function = function or trained.task.statistics
+    score = Evaluator(function, examples, devices, batch_size, workers=workers)
     return score, devices.replicate(trained.variables)
 
 

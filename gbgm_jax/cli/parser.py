@@ -70,10 +70,16 @@ def _build() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--include-training", action="store_true", help="also score images that it trained on"
     )
+    evaluate.add_argument(
+        "--robustness", action="store_true", help="also score occluded and corrupted images"
+    )
     predict = model_command("predict", "run a model on images")
     predict.add_argument("paths", nargs="+", type=Path, help="images, or folders of them")
     predict.add_argument("--out", type=Path, help="a folder for pictures, or a PNG for an MAE")
     predict.add_argument("--against", help="a second MAE to draw")
+    predict.add_argument(
+        "--top", type=partial(_count, 10**6), help="how many classes to give an image; default 1"
+    )
     export = model_command("export", "write a model as safetensors")
     export.add_argument("--out", type=Path, help="default WORKDIR/export")
 

@@ -13,6 +13,7 @@ from gbgm_jax.data.loader import unstack
 from gbgm_jax.errors import require
 from gbgm_jax.options import Use
 from gbgm_jax.tasks import Prediction
+from gbgm_jax.train.evaluation import Statistics
 from gbgm_jax.trees import HostArrays
 
 
@@ -20,7 +21,7 @@ def run(arguments: Namespace) -> None:
     """Hands a trained model and the named images to its task."""
     trained = trained_model(arguments, Use.PREDICT)
     task, name, data = trained.task, trained.settings.task, trained.settings.data
-    for flag in ("out", "count", "against"):
+    for flag in ("out", "count", "against", "top"):
         unread = vars(arguments)[flag] and flag not in task.predict_flags
         require(not unread, f"--{flag} does not apply to {name}")
     models = {}
@@ -37,9 +38,10 @@ def run(arguments: Namespace) -> None:
         source = trained.scaled(source)
         return readable(source, data.workers)[0] if skipping else source
 
-    def statistics(examples: Examples) -> Iterator[HostArrays]:
-        score, variables = evaluator(trained, dataclasses.replace(examples, finish=None))
+    def statistics(examples: Examples, function: Statistics | None = None) -> Iterator[HostArrays]:
+        score, variables = evaluator(trained, dataclasses.replace(examples, finish=None), function)
         rows = (row for batch in score.batches(variables) for row in unstack(batch))
         return itertools.islice(rows, examples.count)  # The last batch is padded.
 
-    task.predict(Prediction(paths, arguments.out, trained.folder, models, if_readable, statistics))
+    out, top = arguments.out, arguments.top
+    task.predict(Prediction(paths, out, trained.folder, models, if_readable, statistics, top))

@@ -11,7 +11,7 @@ from gbgm_jax.options import Value, Values
 
 # Dicts whose keys the user chooses. The first ones hold the arguments of her own functions.
 ARGUMENTS = ("mask.options", "mix.options")
-_FREE_FORM = (*ARGUMENTS, "study.custom", "study.paper")
+_FREE_FORM = (*ARGUMENTS, "study.custom", "study.paper", "study.sweep", "study.chosen")
 
 
 class _Section(ConfigDict):

@@ -49,7 +49,7 @@ def resolve(config: ConfigDict) -> Settings:
         Settings that are enough to rebuild the run.
     """
     values, chosen = portable_values(config), chosen_values(config)
-    settings = _settings(values, chosen)
+    given, settings = dict(values), _settings(values, chosen)
     model = settings.model
     if model.name or not model.pretrained:
         require_choice("model", model.name, models.BACKBONES)
@@ -58,7 +58,7 @@ def resolve(config: ConfigDict) -> Settings:
     if settings.mask.name != "none":
         values["mask.prob"], values["mask.ramp"] = settings.mask.schedule()
     values |= settings.task_class.completed(_settings(values, chosen))
-    return _settings(values, chosen)
+    return dataclasses.replace(_settings(values, chosen), given=given)
 
 
 def _from_weights(settings: Settings, values: Values) -> Values:
@@ -98,4 +98,4 @@ def _settings(given: Values, chosen: Values) -> Settings:
         f"mask.fill={ANOTHER_IMAGE} does not apply to {task_name}, whose labels cannot be mixed",
     )
     own = task.options_class.read(values, f"{task_name}.")
-    return Settings.read(values, own=own, values=values, chosen=chosen)
+    return Settings.read(values, own=own, values=values, given=dict(given), chosen=chosen)

@@ -9,7 +9,7 @@ from gbgm_jax.data import Dataset, open_dataset
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.options import Key, Use, Value, Values, option
 from gbgm_jax.study.options import StudyOptions
-from gbgm_jax.tasks import TASKS, ImageTask
+from gbgm_jax.tasks import TASKS, ImageTask, Metric
 from gbgm_jax.tasks.options import TaskSettings
 from gbgm_jax.train.options import TrainOptions
 
@@ -32,6 +32,7 @@ class Settings(TaskSettings):
 
     Attributes:
         values: The same options by dotted key, as a run stores them.
+        given: The same before they were resolved, with None for what the config leaves open.
         chosen: The keys that the user set, with the values that she gave.
     """
 
@@ -43,16 +44,22 @@ class Settings(TaskSettings):
     train: TrainOptions = option(TrainOptions())
     study: StudyOptions = option(StudyOptions())
     values: Values
+    given: Values
     chosen: Values
 
     @property
     def task_class(self) -> type[ImageTask]:
         return TASKS[self.task]
 
+    @property
+    def metric(self) -> Metric:
+        """The score that a study is judged by."""
+        return self.task_class.metric_named(self.study.metric)
+
     def open_dataset(self, early_rules: bool = False) -> Dataset:
         """The data, with labels of the task's kind. See `EarlyDataOptions` for `early_rules`."""
         options = self.data.under_early_rules() if early_rules else self.data
-        return open_dataset(options, self.task_class.list_splits)
+        return open_dataset(options, self.task_class.list_splits, self.train.keep_best)
 
     def with_seed(self, seed: int) -> "Settings":
         """The same settings under another `seed`."""

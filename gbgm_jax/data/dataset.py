@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from gbgm_jax.data.contents import HASHED, Contents
 from gbgm_jax.data.decode.deep_images import Scaling
@@ -25,6 +27,9 @@ class Dataset:
         early_rules: Whether it was read as `EarlyDataOptions` say.
         summary: A line or two for the user, on what was read and what was left out.
         contents: What is known so far of the examples' content.
+        groups: The examples' groups by their names, if they have any.
+        choice: The examples on which the best epoch is chosen, if it is.
+        drawn_choice: Whether those were held out of the training images.
     """
 
     train: Source
@@ -36,6 +41,19 @@ class Dataset:
     early_rules: bool = False
     summary: str = ""
     contents: Contents = dataclasses.field(default_factory=lambda: Contents(None))
+    groups: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    choice: Source | None = None
+    drawn_choice: bool = False
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether any examples were drawn out of the training split."""
+        return self.drawn_split or self.drawn_choice
+
+    def groups_of(self, source: Source) -> list[str]:
+        """The group of each example of one of its splits, or nothing."""
+        indices = range(len(source) if self.groups else 0)
+        return [self.groups[source.name(index)] for index in indices]
 
     @functools.cached_property
     def is_hashed_whole(self) -> bool:
@@ -46,7 +64,8 @@ class Dataset:
     def fingerprint(self) -> dict[str, str]:
         """A hash of each part by which a run knows its data. No path goes into any."""
         parts = {"classes": hashlib.sha256(repr(list(self.class_names)).encode()).hexdigest()}
-        for name, source in (("training", self.train), ("evaluation", self.eval)):
+        splits = {"training": self.train, "evaluation": self.eval}
+        for name, source in (splits | ({"choosing": self.choice} if self.choice else {})).items():
             images, labels = self.contents.fingerprint(source, self.is_hashed_whole)
             parts |= {f"{name} images": images, f"{name} labels": labels}
         return parts
@@ -64,7 +83,8 @@ class Dataset:
 
     def seen(self) -> Seen:
         """The keys of all its images. For a large set, finding them reads every file."""
-        return Seen.of(self.contents.keys(self.train), self.contents.keys(self.eval))
+        trained = [self.contents.keys(source) for source in (self.train, self.choice) if source]
+        return Seen.of(np.hstack(trained), self.contents.keys(self.eval))
 
 
 def copies_in_words(copies: int) -> str:

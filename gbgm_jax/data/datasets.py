@@ -50,13 +50,17 @@ def tfds_layouts() -> ModuleType:
     return import_extra("gbgm_jax.data.layouts.tfds", "records", "reading a TFDS set")
 
 
-def open_dataset(options: DataOptions | ConfigDict, lister: Lister | None = None) -> Dataset:
+def open_dataset(
+    options: DataOptions | ConfigDict, lister: Lister | None = None, choosing: bool = False
+) -> Dataset:
     """Opens a data set, and draws any split and subsets that it needs.
 
     Args:
         options: A config's `data` section.
         lister: Lists data that are not sorted into classes, such as images with masks or boxes.
             It is called with `options` and no class names.
+        choosing: Whether to set examples aside on which the best epoch is chosen. They are the
+            `val` split if that is not the one scored, and otherwise held out of the training ones.
 
     Returns:
         The training and evaluation examples, the classes, and a `summary` of what was read.
@@ -71,6 +75,12 @@ def open_dataset(options: DataOptions | ConfigDict, lister: Lister | None = None
     )
     chosen = splitting.choose(found, options.source)
     dataset = _split(found, chosen, splitting, options, stratified=not listed)
+    by_val = choosing and chosen == "test" and "val" in found.sources
+    if by_val:
+        dataset = dataclasses.replace(dataset, choice=found.sources["val"])
+    elif choosing:
+        kept, held = _drawn(dataset, splitting, options, stratified=not listed, has_own=True)
+        dataset = dataclasses.replace(dataset, train=kept, choice=held, drawn_choice=True)
     if not listed:
         dataset = with_selected_classes(dataset, options)
     train = limited(dataset.train, options.train_limit, options.split_seed)
@@ -82,26 +92,30 @@ def open_dataset(options: DataOptions | ConfigDict, lister: Lister | None = None
         idle = "data.levels applies only to deep images, and none was found"
         found = found._replace(notes=[*found.notes, idle])
     train, evaluation = scaled(train, scaling), scaled(evaluation, scaling)
+    choice = dataset.choice and limited(dataset.choice, options.eval_limit, options.split_seed)
+    choice = choice and scaled(choice, scaling)
 
     scored = "held out of them" if dataset.drawn_split else f"from {chosen}"
     sizes = f"{len(train):,} training images{_of(dataset.train, train)}, {len(evaluation):,}"
     used = ["train"] if dataset.drawn_split else ["train", chosen or ""]
-    summary = summary_of(
-        options.source,
-        found._replace(class_names=dataset.class_names),
-        f"{sizes}{_of(dataset.eval, evaluation)} {scored} to score",
-        used,
-        scaling,
-    )
+    sizes += f"{_of(dataset.eval, evaluation)} {scored} to score"
+    if choice:
+        sizes += f", {len(choice):,} {'from val' if by_val else 'more'} to choose the epoch"
+    found = found._replace(class_names=dataset.class_names)
+    summary = summary_of(options.source, found, sizes, used + ["val"] * by_val, scaling)
     skipped: list[str] = []
     if options.skip_unreadable:
         train, skipped = readable(train, options.workers)
         evaluation, more = readable(evaluation, options.workers)
         skipped += more
+        if choice:
+            choice, more = readable(choice, options.workers)
+            skipped += more
     return dataclasses.replace(
         dataset,
         train=train,
         eval=evaluation,
+        choice=choice,
         skipped=skipped,
         scaling=scaling,
         early_rules=options.early_rules,
@@ -130,19 +144,28 @@ def _split(
     found: Found, chosen: str | None, splitting: Splitting, options: DataOptions, stratified: bool
 ) -> Dataset:
     train, contents = found.sources["train"], Contents(options.workers)
+    whole = Dataset(train, train, found.class_names, contents=contents, groups=found.groups)
     if chosen and not options.tuning:
-        return Dataset(train, found.sources[chosen], found.class_names, contents=contents)
+        return dataclasses.replace(whole, eval=found.sources[chosen])
+    kept, scored = _drawn(whole, splitting, options, stratified, has_own=chosen is not None)
+    return dataclasses.replace(whole, train=kept, eval=scored, drawn_split=True)
+
+
+def _drawn(
+    dataset: Dataset, splitting: Splitting, options: DataOptions, stratified: bool, has_own: bool
+) -> tuple[Subset, Subset]:
+    """The training examples that are kept, and those that are held out."""
+    train = dataset.train
     labels, keys = np.zeros(len(train), int), np.zeros(len(train), np.uint64)
     if stratified and not (options.early_rules and is_tfds(options.source)):
         labels = labels_of(train)
     if not options.early_rules:
-        keys, complete = contents.copies(train)
+        keys, complete = dataset.contents.copies(train)
         if not complete:
             say("the set is large, so only copies that have the same name and size stay together")
-    units = units_of(found.groups, keys)
-    kept, scored = splitting.draw(labels, units, found.class_names, has_own=chosen is not None)
-    parts = Subset(train, kept), Subset(train, scored)
-    return Dataset(*parts, found.class_names, drawn_split=True, contents=contents)
+    units = units_of(dataset.groups_of(train), keys)
+    kept, held = splitting.draw(labels, units, dataset.class_names, has_own)
+    return Subset(train, kept), Subset(train, held)
 
 
 def _of(whole: Source, part: Source) -> str:

@@ -1,14 +1,12 @@
 """Which images a model has trained on and been scored on, by keys of their content."""
 
-import io
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from gbgm_jax.errors import InputError
-from gbgm_jax.files import write_atomically
+from gbgm_jax.errors import require
+from gbgm_jax.files import read_arrays, write_arrays
 
 SEEN = "seen_images.npz"
 
@@ -29,17 +27,15 @@ class Seen(NamedTuple):
         """What the run or the export in `folder` records, if it does."""
         if not (folder / SEEN).is_file():
             return None
-        try:
-            with np.load(folder / SEEN, allow_pickle=False) as arrays:
-                return cls(arrays["trained"], arrays["scored"])
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{folder / SEEN} is damaged: {error}") from error
+        arrays = read_arrays(folder / SEEN)
+        require(
+            arrays.keys() == set(cls._fields), f"{folder / SEEN} is damaged: it has other arrays"
+        )
+        return cls(**arrays)
 
     def write(self, folder: Path) -> None:
         """Stores them in `folder`."""
-        file = io.BytesIO()
-        np.savez(file, trained=self.trained, scored=self.scored)
-        write_atomically(folder / SEEN, file.getvalue())
+        write_arrays(folder / SEEN, self._asdict())
 
     def after(self, earlier: "Seen | None") -> "Seen":
         """The same, for a model whose starting weights had seen `earlier`."""

@@ -84,7 +84,7 @@ class Found(NamedTuple):
         class_names: The classes, in the order of their numbers.
         layout: What kind of files they were read from, in a few words.
         notes: What was left out, and anything else that the user should know.
-        groups: A group for each training example, or nothing. A drawn split keeps each whole.
+        groups: The examples' groups by their names, or nothing. A drawn split keeps each whole.
         unusable: For each split that is there but cannot be scored, the reason.
     """
 
@@ -92,7 +92,7 @@ class Found(NamedTuple):
     class_names: Sequence[str]
     layout: str = ""
     notes: Sequence[str] = ()
-    groups: Sequence[str] = ()
+    groups: Mapping[str, str] = {}
     unusable: Mapping[str, str] = {}
 
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _SOFTWARE, _PIXELS = "gbgm_jax", "SHA-256 of the pixels"
 _CELL_INCHES = 1.6
-_STRIP_LENGTH = 7
-_TITLE_INCHES = 0.36  # Two lines.
+_SHEET_WIDTH = 7
+_LINE_INCHES = 0.18
 
 
 def new_figure(
@@ -53,8 +53,9 @@ def picture_table(
 ) -> Figure:
     """One labelled row of pictures for each key, with any captions above that row's pictures."""
     captions = captions or {}
-    if all(len(pictures) == 1 for pictures in rows.values()):
-        return _strip(rows, captions)
+    if all(len(pictures) == 1 for pictures in rows.values()):  # A column would be too tall.
+        titles = [[*label.split("\n"), *captions.get(label, ())] for label in rows]
+        return picture_sheet([pictures[0] for pictures in rows.values()], titles)
     columns = max(len(pictures) for pictures in rows.values())
     height = _CELL_INCHES * len(rows) + 0.25 * len(captions)
     figure = new_figure((_CELL_INCHES * columns + 0.5, height), dpi=150)
@@ -76,27 +77,30 @@ def picture_table(
     return figure
 
 
-def _strip(
-    rows: Mapping[str, Sequence[np.ndarray]], captions: Mapping[str, Sequence[str]]
-) -> Figure:
-    """One image's pictures, side by side: in a column they would be too tall to take in."""
-    lines = -(-len(rows) // _STRIP_LENGTH)
-    columns = -(-len(rows) // lines)
-    size = (_CELL_INCHES * columns, (_CELL_INCHES + _TITLE_INCHES) * lines)
+def picture_sheet(pictures: Sequence[np.ndarray], titles: Sequence[Sequence[str]]) -> Figure:
+    """`pictures` side by side, in as many rows as it takes, each under the lines of its title."""
+    lines = -(-len(pictures) // _SHEET_WIDTH)
+    columns = -(-len(pictures) // lines)
+    title_inches = _LINE_INCHES * max(2, *map(len, titles))
+    size = (_CELL_INCHES * columns, (_CELL_INCHES + title_inches) * lines)
     figure = new_figure(size, dpi=150)
-    top = 1 - _TITLE_INCHES / size[1]
-    figure.subplots_adjust(0.003, 0.01, 0.997, top, wspace=0.03, hspace=0.25)
-    for place, (label, [picture]) in enumerate(rows.items(), start=1):
+    top, gap = 1 - title_inches / size[1], title_inches / _CELL_INCHES
+    figure.subplots_adjust(0.003, 0.01, 0.997, top, wspace=0.03, hspace=gap)
+    for place, (picture, title) in enumerate(zip(pictures, titles, strict=True), start=1):
         axis = figure.add_subplot(lines, columns, place)
         _show(axis, picture)
-        title = "\n".join([label, *map(_shortened, captions.get(label, ()))])
-        axis.set_title(title, fontsize=8, pad=3, parse_math=False)
+        axis.set_title("\n".join(map(_shortened, title)), fontsize=8, pad=3, parse_math=False)
         axis.set_axis_off()
     return figure
 
 
 def _show(axis: Axes, picture: np.ndarray) -> None:
     axis.imshow(picture, interpolation="nearest" if len(picture) < 240 else "auto")
+
+
+def plain_label(text: str, most: int = 40) -> str:
+    """`text` on one line of at `most` so many characters, with nothing taken for a formula."""
+    return " ".join(text.split())[:most].replace("$", r"\$")
 
 
 def _shortened(caption: str) -> str:

@@ -9,11 +9,13 @@ from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import ANOTHER_IMAGE, is_mixing
 from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, from_dict, override, resolve
+from gbgm_jax.config.reading import portable_values
 from gbgm_jax.config.settings import Reasons, declared_keys, idle_keys, refuse_idle
 from gbgm_jax.errors import InputError, require, require_choice
 from gbgm_jax.options import Use, Value, Values
 from gbgm_jax.tasks.builders import users_function
 
+AT = "@"  # In a sweep, between a method's name and its value.
 _UNMASKED = {
     "mask.name": "none",
     "mask.prob": None,
@@ -56,41 +58,52 @@ def built_in_methods(settings: Settings, given: Values) -> dict[str, Values]:
     return methods
 
 
-def method_settings(settings: Settings, given: Values) -> dict[str, Settings]:
-    """Resolves each of a study's methods.
+def method_settings(settings: Settings) -> dict[str, Settings]:
+    """The settings of each method of a study with these `settings`. The first is the baseline."""
+    study = settings.study
+    _check_custom(study.custom or {}, built_in_methods(settings, settings.given))
+    require(study.sweep or not study.chosen, "study.chosen needs study.sweep")
+    if study.swept_key in _shared_keys():
+        raise InputError(f"study.sweep sets {study.swept_key}, which all methods must share")
+    return {name: settings_of(name, settings) for name in method_names(settings)}
 
-    Args:
-        settings: The study's.
-        given: Its values before they were resolved, from `portable_values`.
 
-    Returns:
-        The settings of each method, by name. The first is the baseline.
-    """
-    known, custom = built_in_methods(settings, given), settings.study.custom or {}
-    _check_custom(custom, known)
-    unmasked, methods = {**_UNMASKED, **settings.task_class.unmasked}, {}
-    for name in method_names(settings):
-        require_known(name, [*known, *custom])
-        try:
-            overrides = {**unmasked, **_overrides(name, {**known, **custom}, given)}
-            method = resolve(override(from_dict(given), overrides))
-            if custom.keys() & {name, *name.split("+")}:
-                method.refuse_idle()
-            mixing = {k: v for k, v in overrides.items() if k == "mix.name" or v == ANOTHER_IMAGE}
-            refuse_idle(mixing, idle_keys(method.values))
-        except InputError as error:
-            raise InputError(f"method {name}: {error}") from error
-        methods[name] = method
-    return methods
+def settings_of(name: str, settings: Settings) -> Settings:
+    """Resolves the method of this `name`, for a study with these `settings`."""
+    study, given, custom = settings.study, settings.given, settings.study.custom or {}
+    require_known(name, settings)
+    plain, value = _without_value(name, settings)
+    try:
+        if value is not None:
+            given = portable_values(override(from_dict(given), {study.swept_key: value}))
+        known = {**built_in_methods(settings, given), **custom}
+        overrides = {**_UNMASKED, **settings.task_class.unmasked, **_overrides(plain, known, given)}
+        method = resolve(override(from_dict(given), overrides))
+        if custom.keys() & {plain, *plain.split("+")}:
+            method.refuse_idle()
+        mixing = {k: v for k, v in overrides.items() if k == "mix.name" or v == ANOTHER_IMAGE}
+        refuse_idle(mixing, idle_keys(method.values))
+    except InputError as error:
+        raise InputError(f"method {name}: {error}") from error
+    return method
+
+
+def _without_value(name: str, settings: Settings) -> tuple[str, Value]:
+    """A method's own name, and its value of the swept key, if it has one."""
+    if settings.study.sweep and AT in name:
+        plain, _, value = name.rpartition(AT)
+        return plain, value
+    return name, (settings.study.chosen or {}).get(name)
 
 
 def _parts(name: str, known: Collection[str]) -> list[str]:
     return [name] if name in known else [part.strip() for part in name.split("+")]
 
 
-def require_known(name: str, known: Collection[str]) -> None:
-    """Refuses a method's `name` unless each part is among the `known`, or is `module:function`."""
-    for part in _parts(name, known):
+def require_known(name: str, settings: Settings) -> None:
+    """Refuses a method's `name` unless each part is known to a study, or is `module:function`."""
+    known = [*built_in_methods(settings, settings.values), *(settings.study.custom or ())]
+    for part in _parts(_without_value(name, settings)[0], known):
         if not is_users(part):
             require_choice("method", part, known)
 
@@ -114,8 +127,12 @@ def _overrides(name: str, known: Mapping[str, Values], given: Values) -> Values:
     return overrides
 
 
+def _shared_keys() -> list[str]:
+    return [name for name, key in declared_keys().items() if Use.SHARED in key.use]
+
+
 def _check_custom(custom: Mapping[str, Values], built_in: Collection[str]) -> None:
-    shared = [name for name, key in declared_keys().items() if Use.SHARED in key.use]
+    shared = _shared_keys()
     for name, overrides in custom.items():
         is_new = isinstance(name, str) and name not in built_in
         require(is_new, f"study.custom cannot be named {name!r}")

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ from gbgm_jax.config import Settings, base_config, from_dict
 from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import require
 from gbgm_jax.files import read_record
+from gbgm_jax.pictures.curves import Rows
+from gbgm_jax.study.assessment import Assessment
 from gbgm_jax.train.logs import read_rows
 from gbgm_jax.train.run_folder import RunFolder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FIRST_DEFAULTS = "none,gbgm,random_blocks,cutout,maskanynet"
 RECORD = "study.json"
 
@@ -33,6 +36,13 @@ class Outcome:
     masked_fraction: float = 0.0
     step_seconds: float = 0.0
     copies: str = ""  # What there is to say of training images among those that were scored.
+    scores: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
+    log: Rows = dataclasses.field(default=(), repr=False)
+    assessment: Assessment | None = dataclasses.field(default=None, repr=False, compare=False)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.score is None and not self.failure
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,18 +63,23 @@ class Run:
         if result is None:
             failure = self.failure_file.read_text("utf-8") if self.failure_file.exists() else ""
             return Outcome(self.method, self.settings.seed, failure=failure)
-        rows = [row for row in read_rows(self.folder.path) if "train/loss" in row]
+        assessment, log = Assessment.read(self.folder), read_rows(self.folder.path)
+        scores = {**(assessment.scores if assessment else {}), **result["metrics"]}
+        rows = [row for row in log if "train/loss" in row]
         spans = np.diff([row["step"] for row in rows], prepend=0)
         removed = np.average([row["train/masked_fraction"] for row in rows], weights=spans)
         return Outcome(
             self.method,
             self.settings.seed,
-            score=result["metrics"][metric],
+            score=scores.get(metric),
             count=result["metrics"]["count"],
             parameters=result["parameters"],
             masked_fraction=float(removed),
             step_seconds=float(np.median([row["step_seconds"] for row in rows])),
             copies=copies_in_words(result.get("copies", 0)),
+            scores=scores,
+            log=log,
+            assessment=assessment,
         )
 
 
@@ -73,14 +88,23 @@ def plan_runs(methods: dict[str, Settings], seeds: range, workdir: Path) -> list
     runs = []
     for seed in seeds:
         for name, method in methods.items():
-            folder = RunFolder(workdir / "runs" / _slug(name) / f"seed-{seed}")
-            runs.append(Run(name, method.with_seed(seed), folder))
+            runs.append(Run(name, method.with_seed(seed), run_folder(name, seed, workdir)))
     return runs
+
+
+def run_folder(method: str, seed: int, workdir: Path) -> RunFolder:
+    """Where the study in `workdir` keeps the run of a `method` under a `seed`."""
+    return RunFolder(method_folder(method, workdir) / f"seed-{seed}")
 
 
 def runs_of(method: str, workdir: Path) -> list[RunFolder]:
     """The folders that the study in `workdir` has for a `method`."""
-    return [RunFolder(path) for path in sorted((workdir / "runs" / _slug(method)).glob("seed-*"))]
+    return [RunFolder(path) for path in sorted(method_folder(method, workdir).glob("seed-*"))]
+
+
+def method_folder(method: str, workdir: Path) -> Path:
+    """Where the study in `workdir` keeps the runs of a `method`."""
+    return workdir / "runs" / _slug(method)
 
 
 def _slug(name: str) -> str:

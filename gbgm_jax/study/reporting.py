@@ -6,18 +6,19 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from gbgm_jax.config import Settings, from_dict, read
-from gbgm_jax.errors import require
+from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import refuse_existing
 from gbgm_jax.locks import locked
 from gbgm_jax.outputs import Outputs
 from gbgm_jax.progress import say
-from gbgm_jax.study.methods import built_in_methods, method_names, require_known
-from gbgm_jax.study.plan import RECORD, Run, plan_runs, saved_config
+from gbgm_jax.study import sweep
+from gbgm_jax.study.methods import method_names, require_known
+from gbgm_jax.study.plan import RECORD, Run, saved_config
+from gbgm_jax.study.precision import planned_runs
 from gbgm_jax.study.reports import REPORT_FILES, write_reports
 from gbgm_jax.study.summary import Summary, summarise
 
 _LOCK, _EARLIER = ".report.lock", "earlier-report"
-_OF_THE_REPORT = ("seed", "study.methods", "study.seeds", "study.confidence", "study.paper")
 
 
 def check_report_files(workdir: Path) -> None:
@@ -30,12 +31,10 @@ def check_report_files(workdir: Path) -> None:
             outputs.check(REPORT_FILES)
 
 
-def report(settings: Settings, runs: Sequence[Run], workdir: Path) -> Summary:
-    """Writes the report on `runs` into `workdir`, for a study with these `settings`."""
+def report(settings: Settings, methods: dict[str, Settings], workdir: Path) -> Summary:
+    """Writes the report on `methods` into `workdir`, for a study with these `settings`."""
     with locked(workdir / _LOCK):  # Shards may finish together.
-        summary = summarise(
-            settings, [run.outcome(settings.task_class.metric.name) for run in runs]
-        )
+        summary = _summary(settings, methods, workdir)
         outputs = Outputs(workdir, "compare")
         if not outputs.ledger.exists() and (earlier := outputs.foreign(REPORT_FILES)):
             # An earlier release kept no hashes, so any of these may hold the user's edits.
@@ -49,27 +48,46 @@ def report(settings: Settings, runs: Sequence[Run], workdir: Path) -> Summary:
     return summary
 
 
+def _summary(settings: Settings, methods: dict[str, Settings], workdir: Path) -> Summary:
+    runs, stop = planned_runs(settings, methods, workdir)
+    outcomes, chose = [run.outcome(settings.metric.name) for run in runs], None
+    if settings.study.chosen and (workdir / sweep.FOLDER / RECORD).exists():
+        own = read(saved_config(workdir / sweep.FOLDER))
+        chose = _summary(own, dict.fromkeys(method_names(own), own), workdir / sweep.FOLDER)
+    return summarise(settings, outcomes, stop, chose)
+
+
+def require_measured(metric: str, runs: Sequence[Run], remedy: str = "") -> None:
+    """Refuses a `metric` that none of the finished `runs` has."""
+    scores = [run.outcome(metric).scores for run in runs if run.folder.result()]
+    if scores and not any(metric in one for one in scores):
+        names = ", ".join(name for name in scores[0] if name != "count")
+        raise InputError(f"study.metric is {metric}, but these runs have only {names}{remedy}")
+
+
 def report_from_folder(config: ConfigDict, workdir: Path) -> Summary:
     """Reports on the study in `workdir` from its runs alone. `config` may choose among those."""
     settings, saved = read(config), read(saved_config(workdir))
     before = saved.deciding()
     for key, value in settings.deciding().items():
         require(
-            key in _OF_THE_REPORT or before.get(key, value) == value,
+            key == "seed" or before.get(key, value) == value,
             f"{key} was {before.get(key)!r} in this study, and a report alone cannot change that",
         )
     names = method_names(settings)
-    seeds = range(settings.seed, settings.seed + settings.study.seeds)
-    runs = plan_runs(dict.fromkeys(names, settings), seeds, workdir)
-    known = [*built_in_methods(settings, settings.values), *(settings.study.custom or ())]
     for name in names:
-        require_known(name, known)
+        require_known(name, settings)
+    runs, _ = planned_runs(settings, dict.fromkeys(names, settings), workdir)
     finished = [run for run in runs if run.folder.result()]
     _require_the_same_making(finished)
+    require_measured(
+        settings.metric.name, finished, "; without --report-only they are scored again"
+    )
+    of_the_runs = {"study.sweep": saved.study.sweep, "study.chosen": saved.study.chosen}
     if finished and not settings.model.name:  # The weights named it.
-        name = finished[0].folder.config().model.name
-        settings = read(from_dict({**settings.values, "model.name": name}))
-    return report(settings, runs, workdir)
+        of_the_runs["model.name"] = finished[0].folder.config().model.name
+    settings = read(from_dict({**settings.values, **of_the_runs}))
+    return report(settings, dict.fromkeys(names, settings), workdir)
 
 
 def _require_the_same_making(runs: Sequence[Run]) -> None:

@@ -1,6 +1,7 @@
 """Runs a study."""
 
 import contextlib
+import copy
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -10,17 +11,25 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from gbgm_jax.config import Settings, resolve
-from gbgm_jax.config.reading import portable_values
+from gbgm_jax.config import Settings, override, resolve
 from gbgm_jax.config.settings import nested, refuse_idle
 from gbgm_jax.data import DataOptions, Dataset
-from gbgm_jax.errors import InputError
+from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import local_path, write_atomically, write_json
 from gbgm_jax.locks import BusyError
 from gbgm_jax.progress import say
+from gbgm_jax.study import sweep
+from gbgm_jax.study.assessment import assess
+from gbgm_jax.study.inputs import draw_inputs
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
 from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, Run, plan_runs, runs_of, saved_config
-from gbgm_jax.study.reporting import check_report_files, report, report_from_folder
+from gbgm_jax.study.precision import planned_runs
+from gbgm_jax.study.reporting import (
+    check_report_files,
+    report,
+    report_from_folder,
+    require_measured,
+)
 from gbgm_jax.study.summary import Summary
 from gbgm_jax.train.loop import DivergedError, finish_run
 from gbgm_jax.train.origins import origins_of
@@ -48,16 +57,55 @@ def compare(
         flags: The keys that were set for this study alone. One that no method reads is refused.
 
     Returns:
-        Each method's scores and verdict.
+        Each method's scores and verdict. A shard that ends before the others have finished a sweep
+        returns the sweep's.
     """
     workdir = local_path(workdir)
     if report_only:
         return report_from_folder(config, workdir)
-    settings, given = resolve(config), portable_values(config)
-    methods = method_settings(settings, given)
+    settings = resolve(config)
+    methods = method_settings(settings)
     refuse_unread(settings, methods, flags)
-    if given["mask.prob"] is None:
+    _check_options(settings, shard)
+    if sweep.needs_choosing(settings):
+        chosen = sweep.earlier_choice(settings, workdir)
+        if chosen is None:
+            refuse_twins(methods)
+            check_report_files(workdir)
+            choosing = sweep.choosing_config(settings)
+            say(f"choosing {settings.study.swept_key} on held-out training images")
+            found = compare(choosing, workdir / sweep.FOLDER, shard=shard)
+            if any(outcome.is_waiting for outcome in found.outcomes):
+                return found
+            chosen = sweep.best_values(found)
+            say("chose " + ", ".join(f"{value} for {name}" for name, value in chosen.items()))
+        settings = resolve(override(copy.deepcopy(config), {"study.chosen": chosen}))
+        methods = method_settings(settings)
+    if settings.given["mask.prob"] is None:
         methods = {name: as_begun(m, runs_of(name, workdir)) for name, m in methods.items()}
+    _train(settings, methods, _begin(settings, methods, workdir), workdir, shard)
+    return report(settings, methods, workdir)
+
+
+def _check_options(settings: Settings, shard: tuple[int, int]) -> None:
+    study = settings.study
+    settings.task_class.metric_named(study.metric)
+    if study.precision:
+        require(shard[1] == 1, "study.precision decides seed by seed, so it cannot run in shards")
+        require(
+            2 < study.seeds <= study.max_seeds,
+            "with study.precision, study.seeds must be from 3 to study.max_seeds",
+        )
+    idle = {}
+    if not study.sweep:
+        idle["study.sweep_seeds"] = "study.sweep_seeds has no effect without study.sweep"
+    if not settings.task_class.has_robustness() and study.robustness:
+        idle["study.robustness"] = f"study.robustness does not apply to {settings.task}"
+    refuse_idle(settings.chosen, idle)
+
+
+def _begin(settings: Settings, methods: dict[str, Settings], workdir: Path) -> dict[str, Trainer]:
+    """Makes every check that can be made beforehand, and only then writes the study's record."""
     runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
     refuse_twins(methods, begun=[run.method for run in runs if run.folder.path.exists()])
     if (workdir / RECORD).exists():
@@ -65,33 +113,61 @@ def compare(
     check_report_files(workdir)
     early_rules = any(RunFolder(path).has_early_rules for path in workdir.glob("runs/*/seed-*"))
     trainers = _build_trainers(methods, early_rules)
-    drawn_split = trainers[runs[0].method].dataset.drawn_split
-    refuse_idle(settings.chosen, settings.data.idle_on(drawn_split))
+    holds_out = trainers[runs[0].method].dataset.holds_out or bool(settings.study.sweep)
+    refuse_idle(settings.chosen, settings.data.idle_on(holds_out))
     origins = {name: origins_of(method) for name, method in methods.items()}
     for run in runs:
         run.folder.check(run.settings, trainers[run.method].dataset, origins[run.method])
     for summary in dict.fromkeys(trainer.dataset.summary for trainer in trainers.values()):
         say(summary)
     workdir.mkdir(parents=True, exist_ok=True)
-    stored = nested(given | {"study.methods": ",".join(methods)})
+    stored = nested({**settings.given, "study.methods": ",".join(methods)})
     write_json(workdir / RECORD, {"format_version": FORMAT_VERSION, "config": stored})
+    return trainers
 
-    mine = runs[shard[0] :: shard[1]]
-    pending = [run for run in mine if run.folder.result() is None]
+
+def _train(
+    settings: Settings,
+    methods: dict[str, Settings],
+    trainers: dict[str, Trainer],
+    workdir: Path,
+    shard: tuple[int, int],
+) -> None:
+    """Trains and assesses this shard's runs, and any that a precision then asks for."""
+    metric, last_method = settings.metric, list(methods)[-1]
+    robustness = settings.study.robustness and settings.task_class.has_robustness()
     durations: list[float] = []
-    for done, run in enumerate(pending):
-        trainer = trainers[run.method]
-        with _failure_recorded(run, trainer):
-            each = float(np.median(durations)) if durations else _estimate(trainer)
-            left = tqdm.format_interval(each * (len(pending) - done))
-            name = f"{run.method}, seed {run.settings.seed}"
-            say(f"run {done + 1} of {len(pending)}: {name}; about {left} left")
-            started = time.perf_counter()
-            finish_run(run.settings, run.folder, trainer.dataset, trainer)
-            durations.append(time.perf_counter() - started)
-        if run is not pending[-1] and run.method == runs[-1].method:
-            report(settings, runs, workdir)
-    return report(settings, runs, workdir)
+    runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
+    handled = 0
+    while mine := runs[handled:][shard[0] :: shard[1]]:
+        pending = [run for run in mine if run.folder.result() is None]
+        for run in mine:
+            trainer = trainers[run.method]
+            with _failure_recorded(run, trainer):
+                if run in pending:
+                    _train_one(run, trainer, pending, durations)
+                elif handled:  # `_begin` has not seen this seed.
+                    run.folder.check(run.settings, trainer.dataset, origins_of(run.settings))
+                assess(run.folder, trainer, robustness or metric.degraded)
+                require_measured(metric.name, [run])
+                draw_inputs(run, settings.seed, trainer)
+            if run in pending[:-1] and run.method == last_method:
+                report(settings, methods, workdir)
+        handled, (runs, _) = len(runs), planned_runs(settings, methods, workdir)
+        if runs[handled:]:
+            report(settings, methods, workdir)
+            say(f"adding a seed, for a precision of {metric.in_words(settings.study.precision)}")
+
+
+def _train_one(run: Run, trainer: Trainer, pending: list[Run], durations: list[float]) -> None:
+    done = pending.index(run)
+    each = float(np.median(durations)) if durations else _estimate(trainer)
+    left = tqdm.format_interval(each * (len(pending) - done))
+    name = f"{run.method}, seed {run.settings.seed}"
+    say(f"run {done + 1} of {len(pending)}: {name}; about {left} left")
+    started = time.perf_counter()
+    finish_run(run.settings, run.folder, trainer.dataset, trainer)
+    durations.append(time.perf_counter() - started)
 
 
 def _build_trainers(methods: dict[str, Settings], early_rules: bool) -> dict[str, Trainer]:
@@ -134,6 +210,5 @@ def _failure_recorded(run: Run, trainer: Trainer) -> Iterator[None]:
         write_atomically(run.failure_file, reason.encode())
     else:
         run.failure_file.unlink(missing_ok=True)
-        run.folder.checkpoints.keep_newest(1)
     finally:
         trainer.release_data()

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gbgm_jax.data import DataOptions, Examples, Source, Splits
+from gbgm_jax.data import DataOptions, Source, Splits
 from gbgm_jax.files import as_text, write_csv
 from gbgm_jax.options import Values
 from gbgm_jax.tasks.options import TaskOptions
@@ -28,7 +28,9 @@ class Prediction:
         models: This task and any that it is shown `--against`, with their variables, by label.
         readable: Scales a source's deep images as the model's own were, and leaves out
             unreadable ones if the user asked for that.
-        statistics: Runs the model over examples, and gives each one's `statistics`.
+        statistics: Runs the model over examples, and gives each one's `statistics`. A second
+            argument is a function to run in place of the task's own.
+        top: The `--top` flag, if it was given.
     """
 
     paths: Sequence[str]
@@ -36,7 +38,8 @@ class Prediction:
     folder: Path
     models: Mapping[str, tuple["TaskCommands", Variables]]
     readable: Callable[[Source], Source]
-    statistics: Callable[[Examples], Iterator[HostArrays]]
+    statistics: Callable[..., Iterator[HostArrays]]
+    top: int | None = None
 
     @staticmethod
     def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -71,7 +74,7 @@ class TaskCommands(abc.ABC):
         suggested_config: The bundled config that `check` then names.
         for_hub_weights: Settings for pretrained weights, which come with none of their own.
         report_files: What `write_report` may write.
-        predict_flags: Which of `out`, `count` and `against` its `predict` reads.
+        predict_flags: Which of `out`, `count`, `against` and `top` its `predict` reads.
         default_methods: What `compare` runs unless told otherwise. They are few, because every
             added comparison widens the intervals.
         own_methods: Further methods for `compare`, as the keys that each sets.

@@ -1,11 +1,13 @@
 """The task interface: everything that the trainer knows about what it trains."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Protocol
 
 import jax
+import numpy as np
 
 from gbgm_jax.data import Dataset, Examples
+from gbgm_jax.errors import require_choice
 from gbgm_jax.trees import Batch, HostArrays, Tree, Variables
 
 
@@ -43,25 +45,66 @@ class Draws(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """The score by which a task's runs are compared.
+    """A score by which runs can be compared.
 
     Attributes:
         name: Its key among the task's scores.
         unit: What a report shows it in. `%` means that the score is a fraction.
         higher_is_better: False for an error.
         counts_images: Whether it is a share of the images, and so moves in steps of one image.
+        degraded: Whether it is measured on occluded or corrupted images.
     """
 
     name: str
     unit: str = "%"
     higher_is_better: bool = True
     counts_images: bool = False
+    degraded: bool = False
+
+    @property
+    def scale(self) -> int:
+        """From a stored score to one in `unit`."""
+        return 100 if self.unit == "%" else 1
+
+    @property
+    def sign(self) -> int:
+        """Scores times this are the better the higher they are."""
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def decimals(self) -> int:
+        return 2 if self.unit in ("%", "dB") else 4
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name}, {self.unit}" if self.unit else self.name
+
+    def written(self, score: float, signed: bool = False) -> str:
+        """A stored `score` or difference, in `unit`; nothing for NaN."""
+        return "" if np.isnan(score) else f"{self.scale * score:{'+' * signed}.{self.decimals}f}"
+
+    def in_words(self, amount: float) -> str:
+        """A difference of this `amount` in `unit`, such as `0.5 points`."""
+        return f"{amount:g} {self.unit.replace('%', 'point' + 's' * (amount != 1))}".strip()
 
 
 class Task(Protocol):
-    """The trainer calls these methods, and never asks which task it has."""
+    """The trainer calls these methods, and never asks which task it has.
+
+    Attributes:
+        metric: Its main score.
+        other_metrics: Those of its other scores that a study may be judged by.
+    """
 
     metric: ClassVar[Metric]
+    other_metrics: ClassVar[tuple[Metric, ...]] = ()
+
+    @classmethod
+    def metric_named(cls, name: str) -> Metric:
+        """The score of this `name`, or the main one for an empty name."""
+        known = {metric.name: metric for metric in (cls.metric, *cls.other_metrics)}
+        require_choice("study.metric", name or cls.metric.name, known)
+        return known[name or cls.metric.name]
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
         """The training and the evaluation examples of `dataset`, which are made on the host."""
@@ -106,3 +149,27 @@ class Task(Protocol):
 
     def summarise(self, statistics: HostArrays) -> dict[str, float]:
         """The scores by name, with the images' `count`, from all examples' `statistics`."""
+
+    def per_image(self, statistics: HostArrays) -> HostArrays:
+        """What a run keeps of the `statistics`: a row for each image, from which to score it."""
+        return statistics
+
+    def scores_of(self, per_image: HostArrays) -> dict[str, float]:
+        """As `summarise`, from any rows of `per_image`. A row may come more than once."""
+        return self.summarise(per_image)
+
+    def class_scores(self, per_image: HostArrays) -> np.ndarray:
+        """Each class's part in the main score, NaN if it has none. Empty if there is no such."""
+        return np.zeros(0)
+
+    def robustness(self, degraded: Mapping[str, HostArrays]) -> HostArrays:
+        """More columns for `per_image`, from the statistics of the images `degraded` in each way.
+
+        Only a task with a `degraded` metric is asked.
+        """
+        return {}
+
+    @classmethod
+    def has_robustness(cls) -> bool:
+        """Whether it can be scored on degraded images."""
+        return any(metric.degraded for metric in cls.other_metrics)

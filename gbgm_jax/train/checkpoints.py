@@ -101,8 +101,8 @@ class Checkpoints:
             self.wait()
 
     def keep_newest(self, count: int) -> None:
-        """Deletes all but the newest `count` checkpoints, which is 1 or 2."""
-        self._remove_all_but(self.steps()[-count:])
+        """Deletes all but the newest `count` checkpoints, which is at most 2."""
+        self._remove_all_but(self.steps()[::-1][:count])
 
     def restore(self) -> dict[str, Tree] | None:
         """The newest checkpoint that can be read, as nested dicts; None if there is none at all."""

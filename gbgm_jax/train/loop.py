@@ -1,10 +1,11 @@
 """The training loop: steps, with logs, evaluations and checkpoints between them."""
 
 import contextlib
+import dataclasses
 import math
-import statistics
 import time
 from pathlib import Path
+from statistics import median_low
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from gbgm_jax.data import Dataset
 from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.progress import progress_bar, say
+from gbgm_jax.train.best import Best
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.interrupts import deferred_signals
 from gbgm_jax.train.origins import origins_of
@@ -24,6 +26,7 @@ from gbgm_jax.train.step import State
 from gbgm_jax.train.stepper import Metrics
 from gbgm_jax.train.trainer import Trainer
 from gbgm_jax.train.writer import Writer
+from gbgm_jax.trees import HostArrays, Variables
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}, {rate_noinv_fmt}{postfix}"
 _HOSTS_AGREE_EVERY = 10  # Steps between asking the other hosts whether they got a signal.
@@ -48,7 +51,8 @@ def train(config: ConfigDict, workdir: str | Path) -> Result:
 
     Returns:
         What `result.json` holds: the last `step`, its `metrics`, the count of `parameters`, and
-        the count of `copies` of training images among those that were scored.
+        the count of `copies` of training images among those that were scored. Under
+        `train.keep_best` the metrics are those of `best_step`, and `last_metrics` are added.
     """
     settings = resolve(config)
     settings.refuse_idle()
@@ -56,7 +60,7 @@ def train(config: ConfigDict, workdir: str | Path) -> Result:
     if config.mask.prob is None:
         settings = as_begun(settings, [run])
     dataset = settings.open_dataset(run.has_early_rules)
-    refuse_idle(settings.chosen, settings.data.idle_on(dataset.drawn_split))
+    refuse_idle(settings.chosen, settings.data.idle_on(dataset.holds_out))
     return finish_run(settings, run, dataset)
 
 
@@ -86,14 +90,19 @@ def finish_run(
                 run.write_seen(settings, dataset)
             writer.open_logs(start + 1 if saved else 0)
         loop = _Loop(settings, trainer, writer, state)
+        if saved and trainer.chooser:
+            loop.best = Best.of(run)
         del saved, state  # The devices have their own copy.
         if is_lead_host() and not of_a_study:  # A study says it once, for all of its runs.
             say(dataset.summary)
         loop.announce(dataset)
-        result = loop.finish() | {"copies": dataset.copies}
+        result, statistics = loop.finish()
+        result["copies"] = dataset.copies
         if writer:
             run.write_seen(settings, dataset)
+            run.write_per_image(trainer.task.per_image(statistics), dataset.eval)
             run.write_result(result)
+            run.checkpoints.keep_newest(1)
     return result
 
 
@@ -107,7 +116,8 @@ class _Loop:
         self.state: State = trainer.devices.replicate(state)
         self.pending: list[Metrics] = []  # Metrics of the steps since the last row.
         self.durations: list[float] = []
-        self.scores: dict[str, float] = {}
+        self.last: tuple[dict[str, float], HostArrays] | None = None  # Scores and statistics.
+        self.best: Best | None = None
         self.shown_score = ""
         self.clock = time.perf_counter()
 
@@ -125,12 +135,23 @@ class _Loop:
             if dataset.is_hashed_whole and dataset.copies:
                 say(copies_in_words(dataset.copies))
 
-    def finish(self) -> Result:
+    def finish(self) -> tuple[Result, HostArrays]:
+        """The run's result, and the statistics that its scores come from."""
         if self.step == 0 and self.settings.model.pretrained:
             self.write(self.evaluate())
         self.run_steps()
-        scores = self.scores or self.trainer.evaluate(self.state)
-        return {"step": self.step, "metrics": scores, "parameters": self.parameters}
+        scores, statistics = self.last or self.scored(self.state.scored)
+        result = {"step": self.step, "metrics": scores, "parameters": self.parameters}
+        if self.best:
+            result |= {"best_step": int(self.best.step), "last_metrics": scores}
+            if self.best.step < self.step:
+                variables = self.trainer.devices.replicate(self.best.variables)
+                result["metrics"], statistics = self.scored(variables)
+        return result, statistics
+
+    def scored(self, replicated: Variables) -> tuple[dict[str, float], HostArrays]:
+        statistics = self.trainer.evaluator(replicated)
+        return self.trainer.task.summarise(statistics), statistics
 
     def run_steps(self) -> None:
         trainer, size = self.trainer, self.settings.train.batch_size
@@ -189,16 +210,19 @@ class _Loop:
     def due(self, done: int) -> tuple[bool, bool, bool]:
         """Whether to log, to evaluate and to save once `done` steps are taken."""
         train, last = self.settings.train, done == self.trainer.steps
-        period = train.eval_every_epochs * self.trainer.steps_per_epoch
-        period_ended = period > 0 and done // period > (done - 1) // period
-        scoring = last or period_ended
-        logging = scoring or done % train.log_every == 0
+        scoring = self.ends(train.eval_every_epochs, done)
+        logging = scoring or done % train.log_every == 0 or (train.keep_best and self.ends(1, done))
         return logging, scoring, last or done % train.checkpoint_every == 0
+
+    def ends(self, epochs: float, done: int) -> bool:
+        """Whether the run, or a period of so many `epochs`, ends once `done` steps are taken."""
+        period = epochs * self.trainer.steps_per_epoch
+        return done == self.trainer.steps or (period > 0 and done // period > (done - 1) // period)
 
     def pause(self, logging: bool, scoring: bool, saving: bool) -> None:
         # The row comes before the checkpoint: a resume drops extra rows but cannot redo lost ones.
         if logging:
-            self.write(self.training_row() | (self.evaluate() if scoring else {}))
+            self.write(self.training_row() | (self.evaluate() if scoring else {}) | self.choose())
         if saving:
             self.save()
         self.clock = time.perf_counter()
@@ -210,16 +234,31 @@ class _Loop:
             "epoch": self.step / self.trainer.steps_per_epoch,
             "learning_rate": float(self.trainer.schedule(self.step - 1)),
             "images_per_second": self.settings.train.batch_size / float(np.mean(durations)),
-            "step_seconds": statistics.median_low(durations),  # Free of compiling, unlike the mean.
+            "step_seconds": median_low(durations),  # Free of compiling, unlike the mean.
         }
 
     def evaluate(self) -> dict[str, float]:
-        scores = self.trainer.evaluate(self.state)
+        scores, statistics = self.scored(self.state.scored)
         if self.step == self.trainer.steps:
             if not all(math.isfinite(value) for value in scores.values()):
                 raise DivergedError(self.step)
-            self.scores = scores
+            self.last = scores, statistics
         return {f"eval/{name}": value for name, value in scores.items() if math.isfinite(value)}
+
+    def choose(self) -> dict[str, float]:
+        """At an epoch's end, keeps the weights if they are the best so far. Returns their score."""
+        trainer, metric = self.trainer, self.trainer.task.metric
+        if not (trainer.chooser and self.ends(1, self.step)):
+            return {}
+        score = trainer.task.summarise(trainer.chooser(self.state.scored))[metric.name]
+        if not math.isfinite(score):
+            return {}
+        if self.best is None or metric.sign * score > metric.sign * self.best.score:
+            variables = trainer.devices.unreplicate(self.state.scored)
+            self.best = Best(np.int32(self.step), np.float64(score), variables)
+            if self.writer:
+                self.writer.save_best(self.best)
+        return {f"choice/{metric.name}": score}
 
     def write(self, row: dict[str, float]) -> None:
         if not self.writer:
@@ -238,5 +277,7 @@ class _Loop:
         state = self.trainer.devices.unreplicate(self.state)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
             raise DivergedError(self.step)
+        if self.step == self.trainer.steps:
+            state = dataclasses.replace(state, optimizer=None)
         if self.writer:
             self.writer.save(self.step, state)

@@ -83,6 +83,8 @@ class TrainOptions(FittingOptions):
     """The same in steps."""
     eval_every_epochs: float = option(1.0, use=Use.INCIDENTAL)
     """0 scores only at the end. Fine-tunes are also scored at step 0."""
+    keep_best: bool = option(False, use=Use.SHARED)
+    """Score and export [the best epoch](runs.md#keeping-the-best-epoch), in place of the last."""
     checkpoint_every: int = option(500, require_positive, use=Use.INCIDENTAL)
     """The steps between checkpoints."""
     log_every: int = option(50, require_positive, use=Use.INCIDENTAL)

@@ -15,16 +15,18 @@ import gbgm_jax
 from gbgm_jax.augment.options import is_users
 from gbgm_jax.config import Settings, from_dict, read
 from gbgm_jax.config.settings import nested
-from gbgm_jax.data import Dataset
+from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.decode.deep_images import EARLY, Scaling
 from gbgm_jax.data.seen import SEEN, Seen
 from gbgm_jax.errors import require
 from gbgm_jax.files import (
     local_path,
+    read_arrays,
     read_csv,
     read_json,
     read_record,
     refuse_existing,
+    write_arrays,
     write_csv,
     write_json,
 )
@@ -33,10 +35,11 @@ from gbgm_jax.progress import say
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
 from gbgm_jax.train.origins import Origin, has_changed
+from gbgm_jax.trees import HostArrays
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "split.csv"
-_CHECKPOINTS = "checkpoints"
+_CHECKPOINTS, _BEST, _PER_IMAGE = "checkpoints", "best", "per_image.npz"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 
 Result = dict[str, Any]  # As JSON has it.
@@ -48,6 +51,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = local_path(path)
         self.checkpoints = Checkpoints(self.path / _CHECKPOINTS)
+        self.best = Checkpoints(self.path / _BEST)
 
     @staticmethod
     def is_one(path: str | Path) -> bool:
@@ -71,6 +75,17 @@ class RunFolder:
     def write_result(self, result: Result) -> None:
         """Stores `result`, which marks the run as finished."""
         write_json(self.path / _RESULT, result)
+
+    def per_image(self) -> HostArrays:
+        """The results on each evaluation image, from `Task.per_image`; nothing if none are kept."""
+        path = self.path / _PER_IMAGE
+        arrays = read_arrays(path) if path.exists() else {}
+        return {name: array for name, array in arrays.items() if name != "path"}
+
+    def write_per_image(self, per_image: HostArrays, source: Source) -> None:
+        """Stores the results `per_image`, with the names of the images of `source`."""
+        paths = [source.name(index) for index in range(len(source))]
+        write_arrays(self.path / _PER_IMAGE, {"path": paths, **per_image})
 
     def held_out(self) -> list[str]:
         """The names of the evaluation images, if the run drew its own split."""
@@ -104,7 +119,8 @@ class RunFolder:
     def check(self, settings: Settings, dataset: Dataset, origins: Mapping[str, Origin]) -> None:
         """Refuses a folder that holds another program's files, or another run's progress."""
         if not self.is_one(self.path):
-            refuse_existing(self.path, (_CONFIG, _RESULT, _SPLIT, SEEN, METRICS, _CHECKPOINTS))
+            files = (_CONFIG, _RESULT, _SPLIT, _PER_IMAGE, SEEN, METRICS, _CHECKPOINTS)
+            refuse_existing(self.path, files + (_BEST,) * settings.train.keep_best)
             return
         earlier = self.record().get("origins", {})
         if not self.has_begun:
@@ -139,6 +155,8 @@ class RunFolder:
         if not self.has_begun:  # An earlier start may have had other data.
             for name in (_SPLIT, SEEN):
                 (self.path / name).unlink(missing_ok=True)
+            if settings.train.keep_best:
+                self.best.keep_newest(0)
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         record = {
             "format_version": FORMAT_VERSION,
@@ -156,9 +174,11 @@ class RunFolder:
         }
         write_json(self.path / _RECORD, record)
         write_json(self.path / _CONFIG, nested(settings.values))
-        if not dataset.drawn_split:
+        if not dataset.holds_out:
             return
-        splits = (("train", dataset.train), ("val", dataset.eval))
+        splits = [("train", dataset.train)]
+        splits += [("val", dataset.eval)] if dataset.drawn_split else []
+        splits += [("choice", dataset.choice)] if dataset.choice and dataset.drawn_choice else []
         rows = ((source.name(i), split) for split, source in splits for i in range(len(source)))
         write_csv(self.path / _SPLIT, ("path", "split"), rows)
 

@@ -93,19 +93,30 @@ def _inference_task(settings: Settings, class_names: Sequence[str]) -> ImageTask
     return settings.task_class(read(from_dict({**settings.values, **harmless})), class_names)
 
 
+def scored_weights(run: RunFolder) -> tuple[int, Variables]:
+    """The step and the weights that stand for a run: its best epoch's, or else its newest.
+
+    They are the moving average, if the run keeps one.
+    """
+    result = run.result() or {}
+    keeps_best = "best_step" in result if result else run.config().train.keep_best
+    saved = (keeps_best and run.best.restore()) or run.checkpoints.restore()
+    require(saved, f"{run.path} has no checkpoint yet")
+    assert saved is not None
+    step = int(saved["step"])
+    if result:
+        whole = result.get("best_step", result["step"]) == step
+        require(whole, f"the last checkpoint of {run.path} is missing or damaged")
+    else:
+        say(f"{run.path} is not finished; using step {step}")
+    return step, saved["average" if "average" in saved else "variables"]
+
+
 def load_run(workdir: str | Path) -> Trained:
-    """The newest weights of a run: their moving average, if the run keeps one."""
+    """The model of the run in `workdir`, with its `scored_weights`."""
     run = RunFolder(workdir)
     settings, class_names = _for_this_machine(run.config()), run.record()["class_names"]
-    saved = run.checkpoints.restore()
-    require(saved, f"{workdir} has no checkpoint yet")
-    assert saved is not None
-    step, result = int(saved["step"]), run.result()
-    if result is None:
-        say(f"{workdir} is not finished; using step {step}")
-    else:
-        require(result["step"] == step, f"the last checkpoint of {workdir} is missing or damaged")
-    variables = saved["average" if "average" in saved else "variables"]
+    step, variables = scored_weights(run)
     task = _inference_task(settings, class_names)
     return Trained(settings, class_names, task, variables, run, step, scaling=run.scaling())
 

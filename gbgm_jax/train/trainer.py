@@ -1,12 +1,13 @@
 """Everything that a config builds for training, short of the loop itself."""
 
+import dataclasses
 import math
 
 import jax
 import numpy as np
 
 from gbgm_jax.config import Settings
-from gbgm_jax.data import Dataset
+from gbgm_jax.data import Dataset, Examples
 from gbgm_jax.errors import require
 from gbgm_jax.options import Values
 from gbgm_jax.streams import Stream
@@ -67,10 +68,15 @@ class Trainer:
         self.feed = Feed(self.train_examples, self.devices, train.batch_size, **loading)
         most = train.steps_per_call or self._steps_per_call()
         self.stepper = Stepper(self.step, self.feed, self.devices, most)
-        eval_batch = train.batch_size // train.accumulate
-        self.evaluator = Evaluator(
-            self.task.statistics, eval_examples, self.devices, eval_batch, **loading
-        )
+
+        def evaluator(examples: Examples) -> Evaluator:
+            size = train.batch_size // train.accumulate
+            return Evaluator(self.task.statistics, examples, self.devices, size, **loading)
+
+        self.evaluator, self.chooser = evaluator(eval_examples), None
+        if dataset.choice:
+            choosing = dataclasses.replace(dataset, eval=dataset.choice)
+            self.chooser = evaluator(self.task.examples(choosing)[1])
         # Tracing raises any error in a mask's options now, before weights are made or fetched.
         example, rows = self.train_examples.make(0, None), np.arange(train.batch_size)
         batch = jax.tree.map(
@@ -99,13 +105,14 @@ class Trainer:
 
     def restored_state(self, saved: dict[str, Tree]) -> State:
         """The state that a checkpoint's `saved` dicts hold."""
-        return from_dicts(self.abstract_state(), saved)
+        template = self.abstract_state()
+        if saved["step"] == self.steps:  # No step follows, so the optimiser's state is not kept.
+            template = dataclasses.replace(template, optimizer=None)
+        return from_dicts(template, saved)
 
     def release_data(self) -> None:
         """Frees any data set that stays on the devices."""
         self.feed.release()
         self.evaluator.feed.release()
-
-    def evaluate(self, replicated: State) -> dict[str, float]:
-        """The task's scores for a state that is `replicated` on the devices."""
-        return self.task.summarise(self.evaluator(replicated.scored))
+        if self.chooser:
+            self.chooser.feed.release()

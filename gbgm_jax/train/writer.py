@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Self
 
+from gbgm_jax.train.best import Best
 from gbgm_jax.train.logs import Logs
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.step import State
@@ -37,6 +38,13 @@ class Writer(contextlib.ExitStack):
         self.wait()  # The lock may be lost during the wait, so it is checked afterwards.
         self._require_lock()
         self._run.checkpoints.save(step, state)
+
+    def save_best(self, best: Best) -> None:
+        """Writes `best`, and only then deletes the one before it."""
+        self._require_lock()
+        self._run.best.save(int(best.step), best._asdict())
+        self._run.best.wait()
+        self._run.best.keep_newest(1)
 
     def wait(self) -> None:
         """Returns once no checkpoint is being written, or raises that write's failure."""

@@ -10,7 +10,6 @@ from gbgm_jax.cli import main
 from gbgm_jax.cli.parser import parse
 from gbgm_jax.config import base_config, from_dict, load_config, read, resolve
 from gbgm_jax.config.loading import bundled_configs
-from gbgm_jax.config.reading import portable_values
 from gbgm_jax.errors import InputError
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
 from gbgm_jax.train import train
@@ -27,7 +26,7 @@ def checked(config):
 
 def checked_study(config, flags=()):
     settings = resolve(config)
-    methods = method_settings(settings, portable_values(config))
+    methods = method_settings(settings)
     refuse_unread(settings, methods, flags)
     refuse_twins(methods)
     return methods

@@ -6,13 +6,9 @@ import pytest
 
 from gbgm_jax.cli import main
 from gbgm_jax.config import resolve
-from gbgm_jax.config.reading import portable_values
 from gbgm_jax.errors import InputError
 from gbgm_jax.study import compare
 from gbgm_jax.study.methods import method_settings
-from gbgm_jax.study.plan import Outcome
-from gbgm_jax.study.reports import write_reports
-from gbgm_jax.study.summary import summarise
 from tests.helpers import small_config, small_flags, snapshot, start
 from tests.train.test_faults import finish, wait_for_step
 
@@ -27,7 +23,7 @@ def rows(path, *columns):
 def test_the_default_methods_start_from_no_masking(folder):
     options = {"mask.prob": 0.9, "mask.gbgm.ratio": 0.3, "model.maskanynet.enabled": True}
     config = small_config(folder, options)
-    methods = method_settings(resolve(config), portable_values(config))
+    methods = method_settings(resolve(config))
     settings = {
         n: (c.mask.name, c.mask.prob, c.model.maskanynet.enabled) for n, c in methods.items()
     }
@@ -67,7 +63,7 @@ def test_a_study_compiles_once_per_method_and_takes_more_seeds(folder, tmp_path,
     with jax.log_compiles():
         summary = compare(small_config(folder, STUDY | custom), tmp_path)
     compiled = [line for line in caplog.messages if line.startswith("Compiling")]
-    assert sum("uint8[1,8,16,16,3]" in line for line in compiled) == 2 * 3  # Training and scoring.
+    assert sum("uint8[1,8,16,16,3]" in line for line in compiled) == 3 * 3  # Train, score, degrade.
     _, twin, cutout = summary.findings
     assert (twin.difference.mean, twin.verdict) == (0, "no detectable difference")
     assert cutout.mean("masked_fraction") > 0.1 > twin.mean("masked_fraction")
@@ -130,14 +126,3 @@ def test_a_study_killed_half_way_ends_the_same(folder, tmp_path):
         verdicts = rows(tmp_path / name / "report.csv", "mean", "low", "high", "verdict")
         results.append((verdicts, rows(tmp_path / name / "runs.csv", "score", "masked_fraction")))
     assert results[0] == results[1]
-
-
-def test_names_stay_text_in_every_format(folder, tmp_path):
-    name = "=a|b <i>*c* $x^$ \\input{y} & 5%\nz"
-    outcomes = [Outcome(m, s, 0.5 + s / 99, count=99) for m in ("none", name) for s in range(3)]
-    config = small_config(folder, {"study.paper": {"none": "93.10"}})
-    write_reports(tmp_path, summarise(resolve(config), outcomes))
-    markdown, latex = ((tmp_path / f"report.{ending}").read_text() for ending in ("md", "tex"))
-    assert r"| =a\|b \<i\>\*c\* \$x^\$ \\input{y} \& 5% z |" in markdown
-    assert r"\$x\textasciicircum{}\$ \textbackslash{}input\{y\} \& 5\% z &" in latex
-    assert rows(tmp_path / "report.csv", "method", "paper") == [("none", "93.10"), (f"'{name}", "")]

@@ -78,7 +78,7 @@ def scored(*images):
         table[: len(found)] = np.reshape(found, (-1, 5))
         detections = {"boxes": table[:, :4], "scores": table[:, 4], "classes": np.zeros(200, int)}
         rows.append(scores.padded_truth(Objects.of(truth), 150) | detections)
-    by_class = scores.class_scores(stack(rows), 2)
+    by_class = scores.class_scores(scores.per_image(stack(rows), 2))
     assert np.isnan(by_class["map50"][1])
     return [by_class[name][0] for name in scores.SCORES]
 

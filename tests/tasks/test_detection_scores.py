@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gbgm_jax.data.layouts.boxes import Kind
-from gbgm_jax.tasks.detection.scores import class_scores, coco_box
+from gbgm_jax.tasks.detection.scores import class_scores, coco_box, per_image
 
 
 def random_statistics(seed, images, detections, classes):
@@ -60,7 +60,7 @@ def precisions_of_the_library(statistics, classes):
 @pytest.mark.parametrize("seed", range(4))
 def test_map_is_cocos(seed):
     statistics = random_statistics(seed, 60, 24, 3)
-    ours, curves = class_scores(statistics, 3), precisions_of_the_library(statistics, 3)
+    ours, curves = class_scores(per_image(statistics, 3)), precisions_of_the_library(statistics, 3)
     assert ours["map"].min() > 0.02
     np.testing.assert_allclose(ours["map50"], curves[0].mean(0), atol=1e-9)
     np.testing.assert_allclose(ours["map"], curves.mean((0, 1)), atol=1e-9)
@@ -69,7 +69,7 @@ def test_map_is_cocos(seed):
 def test_its_memory_is_a_few_bytes_for_each_detection():
     statistics = random_statistics(0, 200, 300, 1)
     tracemalloc.start()
-    class_scores(statistics, 1)
+    class_scores(per_image(statistics, 1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * statistics["scores"].size

@@ -13,7 +13,6 @@ import pytest
 from gbgm_jax.analysis.preview import preview_batch
 from gbgm_jax.cli import main
 from gbgm_jax.config import resolve
-from gbgm_jax.config.reading import portable_values
 from gbgm_jax.errors import InputError
 from gbgm_jax.study.methods import method_settings
 from gbgm_jax.train import train
@@ -124,7 +123,7 @@ def test_a_stored_run_keeps_the_probability_that_its_own_mask_had(tmp_path):
 
 def methods_of(folder, names, **more):
     config = small_config(folder, {"study.methods": names, **more})
-    return method_settings(resolve(config), portable_values(config))
+    return method_settings(resolve(config))
 
 
 def test_methods_combine(folder):

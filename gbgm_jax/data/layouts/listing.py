@@ -57,5 +57,7 @@ def from_listings(root: str, listings: Mapping[str, Listing], for_a_model: bool)
             sources[split] = listing.source(root, class_names)
         except InputError as error:
             unusable[split] = str(error)
-    groups = listings["train"].groups if "train" in listings else []
+    groups: dict[str, str] = {}
+    for listing in listings.values():
+        groups |= zip(listing.paths, listing.groups, strict=False)
     return Found(sources, class_names, groups=groups, unusable=unusable)

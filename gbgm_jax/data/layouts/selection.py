@@ -47,6 +47,7 @@ def with_selected_classes(dataset: Dataset, options: DataOptions) -> Dataset:
         dataset,
         train=kept(dataset.train),
         eval=kept(dataset.eval),
+        choice=dataset.choice and kept(dataset.choice),
         class_names=[names[number] for number in chosen],
     )
 

@@ -47,6 +47,7 @@ BACKBONES: dict[str, Callable[..., Backbone]] = {
     # For 32 and 64 px images.
     "airbench": Airbench,
     "airbench_half": partial(Airbench, (32, 128, 128)),
+    "airbench_quarter": partial(Airbench, (16, 64, 64)),
     "vit_tiny_patch4_32": partial(ViT, 4, 192, 3, image_size=32),
     "vit_small_patch4_32": partial(ViT, 4, 384, 6, image_size=32),
     "vit_small_patch8_64": partial(ViT, 8, 384, 6, image_size=64),

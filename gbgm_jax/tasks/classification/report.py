@@ -6,19 +6,22 @@ from pathlib import Path
 import numpy as np
 
 from gbgm_jax.data import Source
+from gbgm_jax.data.resize import Resizer
 from gbgm_jax.files import write_csv
-from gbgm_jax.pictures.figures import new_figure, save_figure
+from gbgm_jax.pictures.figures import new_figure, picture_sheet, save_figure
+from gbgm_jax.tasks.classification.scores import class_counts, share
 from gbgm_jax.tasks.commands import write_columns
 from gbgm_jax.trees import HostArrays
 
-FILES = ("per_class.csv", "predictions.csv", "confusion.csv", "confusion.png")
+FILES = ("per_class.csv", "predictions.csv", "confusion.csv", "confusion.png", "mistakes.png")
+_MOST_MISTAKES = 28
 _MOST_NAMED, _MOST_NUMBERED, _MOST_IN_MATRIX = 60, 20, 2000  # Classes.
 
 
 def write_report(
     folder: Path, statistics: HostArrays, source: Source, class_names: Sequence[str]
 ) -> None:
-    """Writes `FILES` into `folder`, from the `statistics` of every image of `source`."""
+    """Writes the tables and the confusion matrix into `folder`, for all of `source`."""
     labels, predicted, size = statistics["label"], statistics["top_classes"][:, 0], len(class_names)
     by_image = {
         "path": [source.name(index) for index in range(len(source))],
@@ -29,13 +32,12 @@ def write_report(
         folder / "predictions.csv", {**by_image, "probability": statistics["probability"]}
     )
 
-    counts, guesses = np.bincount(labels, minlength=size), np.bincount(predicted, minlength=size)
-    correct = np.bincount(labels[labels == predicted], minlength=size)
+    counts, guesses, correct = class_counts(statistics, size)
     by_class = {
         "count": counts,
         "correct": correct,
-        "accuracy": correct / np.where(counts, counts, np.nan),
-        "precision": correct / np.where(guesses, guesses, np.nan),
+        "accuracy": share(correct, counts),
+        "precision": share(correct, guesses),
     }
     write_columns(folder / "per_class.csv", {"class": class_names, **by_class})
 
@@ -44,6 +46,30 @@ def write_report(
         lines = ((name, *row) for name, row in zip(class_names, matrix.tolist(), strict=True))
         write_csv(folder / "confusion.csv", ("true \\ predicted", *class_names), lines)
         _draw_confusion(folder / "confusion.png", matrix, class_names)
+
+
+def draw_mistakes(
+    folder: Path,
+    statistics: HostArrays,
+    source: Source,
+    class_names: Sequence[str],
+    resizer: Resizer,
+) -> None:
+    """Draws the most confident mistakes, as the network saw them, if there are any."""
+    labels, predicted = statistics["label"], statistics["top_classes"][:, 0]
+    chances, wrong = statistics["probability"], np.flatnonzero(labels != predicted)
+    worst = wrong[np.argsort(-chances[wrong], kind="stable")][:_MOST_MISTAKES].tolist()
+    pictures = [resizer(source.read(index, resizer.source_side)[0]) for index in worst]
+    titles = [
+        [
+            f"{chances[index]:.0%} {class_names[predicted[index]]}",
+            f"label: {class_names[labels[index]]}",
+            Path(source.name(index)).name,
+        ]
+        for index in worst
+    ]
+    if worst:
+        save_figure(picture_sheet(pictures, titles), folder / "mistakes.png")
 
 
 def _draw_confusion(path: Path, matrix: np.ndarray, class_names: Sequence[str]) -> None:

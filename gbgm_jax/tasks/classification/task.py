@@ -1,6 +1,7 @@
 """Classification as a task."""
 
 import dataclasses
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from gbgm_jax.data.layouts import kinds
 from gbgm_jax.errors import InputError
 from gbgm_jax.options import Value
 from gbgm_jax.tasks import builders
-from gbgm_jax.tasks.classification import report
+from gbgm_jax.tasks.classification import report, scores
 from gbgm_jax.tasks.commands import Prediction
 from gbgm_jax.tasks.image_task import ResizingTask
 from gbgm_jax.tasks.task import Draws, Loss, Metric
@@ -29,6 +30,7 @@ class Classification(ResizingTask):
 
     model: models.Classifier
     metric = Metric("top1", counts_images=True)
+    other_metrics = scores.METRICS
     takes = (
         *ResizingTask.takes,
         *("data.class_limit", "data.class_list", "augment.alternate_flips"),
@@ -36,6 +38,7 @@ class Classification(ResizingTask):
     )
     default_methods = "none,gbgm,random_blocks,cutout,cutmix,trivialaugment,maskanynet"
     report_files = report.FILES
+    predict_flags = ("top",)
     reads = kinds.CLASSES
     suggested_config = "finetune"
 
@@ -113,27 +116,36 @@ class Classification(ResizingTask):
         }
 
     def summarise(self, statistics: HostArrays) -> dict[str, float]:
-        labels = statistics["label"]
-        hits = statistics["top_classes"] == labels[:, None]
-        scores = {"top1": float(hits[:, 0].mean())}
-        if self.model.num_classes > 5:
-            scores["top5"] = float(hits.any(1).mean())
-        counts, correct = np.bincount(labels), np.bincount(labels, weights=hits[:, 0])
-        recalls = correct[counts > 0] / counts[counts > 0]
-        return scores | {
-            "balanced_accuracy": float(recalls.mean()),
-            "loss": float(statistics["loss"].mean(dtype=np.float64)),
-            "count": len(labels),
-        }
+        return scores.summarise(statistics, self.model.num_classes)
+
+    @classmethod
+    def metric_named(cls, name: str) -> Metric:
+        return super().metric_named("balanced_accuracy" if name == "balanced" else name)
+
+    def class_scores(self, per_image: HostArrays) -> np.ndarray:
+        true, _, correct = scores.class_counts(per_image, self.model.num_classes)
+        return scores.share(correct, true)
+
+    def robustness(self, degraded: Mapping[str, HostArrays]) -> HostArrays:
+        right = [one["top_classes"][:, 0] == one["label"] for one in degraded.values()]
+        return {scores.RIGHT_WHEN_DEGRADED: np.stack(right, 1)}
 
     def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
         report.write_report(folder, statistics, source, self.class_names)
+        report.draw_mistakes(folder, statistics, source, self.class_names, self.resizer)
 
     def predict(self, job: Prediction) -> None:
+        count = min(job.top or 1, self.model.num_classes)
+
+        def likeliest(variables: Variables, batch: Batch) -> Batch:
+            chances = jax.nn.softmax(self.apply_to_images(variables, batch["image"]))
+            return dict(zip(("chances", "classes"), jax.lax.top_k(chances, count), strict=True))
+
         source = job.readable(FileSource.unlabelled(job.paths))
         rows = (
-            (source.name(i), self.class_names[row["top_classes"][0]], f"{row['probability']:.6f}")
-            for i, row in enumerate(job.statistics(self.examples_of(source)))
+            (source.name(index), self.class_names[number], f"{chance:.6f}")
+            for index, row in enumerate(job.statistics(self.examples_of(source), likeliest))
+            for number, chance in zip(row["classes"], row["chances"], strict=True)
         )
         job.print_table(("path", "label", "probability"), rows)
 

@@ -63,21 +63,31 @@ def _precisions(outcomes: np.ndarray, to_find: int) -> np.ndarray:
     return np.append(envelope, 0)[np.searchsorted(found / to_find, _RECALLS)]
 
 
-def class_scores(statistics: HostArrays, num_classes: int) -> dict[str, np.ndarray]:
-    """Each of `SCORES` by class, NaN for a class with no box to find, and the `boxes` counted.
-
-    Precision and recall are those of the best F1 on the class's curve at IoU 0.5.
-    """
+def per_image(statistics: HostArrays, num_classes: int) -> HostArrays:
+    """Each image's detections, what each is at each IoU, and its boxes `to_find` by class."""
     true = Objects(*(statistics[f"true_{key}"] for key in Objects._fields))
-    counted = true.classes[(true.classes >= 0) & (true.kinds == Kind.PLAIN)]
-    require(len(counted), "the evaluation images have no boxes to find")
     scores, classes = statistics["scores"], statistics["classes"]
     outcomes = np.empty((*scores.shape, len(_IOUS)), np.int8)
+    to_find = np.empty((len(scores), num_classes), np.int32)
     for image, boxes in enumerate(statistics["boxes"]):
         truth, order = true.at(np.array(image)), np.argsort(-scores[image], kind="stable")
-        judged = _judged(boxes[order], classes[image, order], truth.at(truth.classes >= 0))
-        outcomes[image, order] = judged
-    counts = np.bincount(counted, minlength=num_classes)
+        truth = truth.at(truth.classes >= 0)
+        outcomes[image, order] = _judged(boxes[order], classes[image, order], truth)
+        plain = truth.classes[truth.kinds == Kind.PLAIN]
+        to_find[image] = np.bincount(plain, minlength=num_classes)
+    return {"scores": scores, "classes": classes, "outcomes": outcomes, "to_find": to_find}
+
+
+def class_scores(judged: HostArrays) -> dict[str, np.ndarray]:
+    """Each of `SCORES` by class, NaN for a class with no box to find, and the `boxes` counted.
+
+    `judged` is from `per_image`. Precision and recall are those of the best F1 on the class's
+    curve at IoU 0.5.
+    """
+    scores, classes, outcomes = judged["scores"], judged["classes"], judged["outcomes"]
+    counts = judged["to_find"].sum(0)
+    num_classes = len(counts)
+    require(counts.any(), "the evaluation images have no boxes to find")
     curves = np.zeros((len(_IOUS), len(_RECALLS), num_classes))
     for number in np.flatnonzero(counts).tolist():
         chosen = (classes == number) & (scores > 0)

@@ -42,6 +42,7 @@ class Detection(ImageTask):
     options: DetectionOptions
     options_class = DetectionOptions
     metric = Metric("map50")
+    other_metrics = tuple(map(Metric, scores.SCORES[1:]))
     takes = ("data.resize",)
     crops = ("pad", "scaled", "none")
     for_hub_weights: ClassVar[Values] = {"train.batch_size": 8}
@@ -158,14 +159,22 @@ class Detection(ImageTask):
         return {"boxes": boxes, "scores": chances, "classes": classes}
 
     def summarise(self, statistics: HostArrays) -> dict[str, float]:
-        count = {"count": len(statistics["scores"])}
         if not statistics["finite"].all():
-            return dict.fromkeys(scores.SCORES, np.nan) | count
-        by_class = scores.class_scores(statistics, self.model.num_classes)
-        return {key: float(np.nanmean(by_class[key])) for key in scores.SCORES} | count
+            return dict.fromkeys(scores.SCORES, np.nan) | {"count": len(statistics["scores"])}
+        return self.scores_of(self.per_image(statistics))
+
+    def per_image(self, statistics: HostArrays) -> HostArrays:
+        return scores.per_image(statistics, self.model.num_classes)
+
+    def scores_of(self, per_image: HostArrays) -> dict[str, float]:
+        by_class, count = scores.class_scores(per_image), len(per_image["scores"])
+        return {key: float(np.nanmean(by_class[key])) for key in scores.SCORES} | {"count": count}
+
+    def class_scores(self, per_image: HostArrays) -> np.ndarray:
+        return scores.class_scores(per_image)["map50"]
 
     def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
-        columns = scores.class_scores(statistics, self.model.num_classes)
+        columns = scores.class_scores(self.per_image(statistics))
         write_columns(folder / "per_class.csv", {"class": self.class_names, **columns})
 
     def predict(self, job: Prediction) -> None:

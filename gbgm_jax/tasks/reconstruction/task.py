@@ -40,6 +40,7 @@ class Reconstruction(ResizingTask):
     options: ReconstructionOptions
     options_class = ReconstructionOptions
     metric = Metric("psnr", unit="dB")
+    other_metrics = (Metric("ssim", unit=""), Metric("lpips", unit="", higher_is_better=False))
     takes = (*ResizingTask.takes, "data.class_limit", "data.class_list")
     # Hidden patches are dropped, and GBGM takes its blocks and its ratio from the MAE.
     ignores = ("mask.fill", "mask.gbgm.block_size", "mask.gbgm.ratio", "mask.gbgm.stages")

@@ -39,6 +39,7 @@ class Segmentation(ImageTask):
     options: SegmentationOptions
     options_class = SegmentationOptions
     metric = Metric("miou")
+    other_metrics = (Metric("pixel_accuracy"),)
     takes = ("data.ignore_zero", "model.dropout", "train.label_smoothing")
     crops = ("pad", "scaled", "none")
     report_files = ("per_class.csv",)
@@ -137,6 +138,9 @@ class Segmentation(ImageTask):
             "pixel_accuracy": float(correct.sum() / true.sum()),
             "count": len(statistics["true"]),
         }
+
+    def class_scores(self, per_image: HostArrays) -> np.ndarray:
+        return class_totals(per_image)[2]
 
     def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
         correct, true, iou = class_totals(statistics)

@@ -17,9 +17,17 @@ def by_page(statistics: HostArrays) -> HostArrays:
 
 
 def summarise(statistics: HostArrays) -> dict[str, float]:
-    """In each test set, F1 comes from the means over pages. The sets then count equally."""
-    pages, sets = by_page(statistics), {}
-    for key in sorted(key for key in pages if key.startswith(GROUP)):
+    """The scores of all tiles' `statistics`; NaN unless the network's outputs were finite."""
+    scores = of_pages(by_page(statistics))
+    if statistics["finite"].all():
+        return scores
+    return dict.fromkeys(scores, np.nan) | {"count": scores["count"]}
+
+
+def of_pages(pages: HostArrays) -> dict[str, float]:
+    """In each test set, F1 comes from the means over `pages`. The sets then count equally."""
+    sets = {}
+    for key in sorted(key for key in pages if key.startswith(GROUP) and pages[key].any()):
         precision, recall = (pages[name][pages[key] > 0].mean() for name in ("precision", "recall"))
         f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0
         sets[key.removeprefix(GROUP)] = {"f1": f1, "precision": precision, "recall": recall}
@@ -27,6 +35,4 @@ def summarise(statistics: HostArrays) -> dict[str, float]:
     scores = {name: float(np.mean([one[name] for one in sets.values()])) for name in names}
     if len(sets) > 1:
         scores |= {f"{name}_{key}": float(one[name]) for key, one in sets.items() for name in names}
-    if not statistics["finite"].all():
-        scores = dict.fromkeys(scores, np.nan)
     return scores | {"count": len(pages["true"])}

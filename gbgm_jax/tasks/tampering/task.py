@@ -44,6 +44,7 @@ class Tampering(ImageTask):
     options: TamperingOptions
     options_class = TamperingOptions
     metric = Metric("f1")
+    other_metrics = (Metric("precision"), Metric("recall"))
     takes = ("train.label_smoothing",)
     ignores = ("data.interpolation",)
     crops = ("scaled", "none")
@@ -151,6 +152,18 @@ class Tampering(ImageTask):
 
     def summarise(self, statistics: HostArrays) -> dict[str, float]:
         return scores.summarise(statistics)
+
+    @classmethod
+    def metric_named(cls, name: str) -> Metric:
+        """A name such as `f1_splice` is one test set's score."""
+        score = super().metric_named(name.partition("_")[0])
+        return score._replace(name=name or score.name)
+
+    def per_image(self, statistics: HostArrays) -> HostArrays:
+        return scores.by_page(statistics)
+
+    def scores_of(self, per_image: HostArrays) -> dict[str, float]:
+        return scores.of_pages(per_image)
 
     def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
         pages = scores.by_page(statistics)
