@@ -36,10 +36,10 @@ def _candidates() -> dict[str, dict[str, object]]:
 
 def get_config(stage: str) -> ConfigDict:
     methods = {
-        "establish": ["trivialaugment"],
+        "establish": ["cutmix", "trivialaugment"],
         "explore": ["cutout", "cutmix", "trivialaugment", *_candidates()],
-        "confirm": ["trivialaugment", "gbgm", "random_blocks", "maskanynet", _BEST],
-        "flowers": ["trivialaugment", "gbgm", _BEST],
+        "confirm": ["cutmix", "trivialaugment", "gbgm", "random_blocks", "maskanynet", _BEST],
+        "flowers": ["cutmix", "gbgm", _BEST],
     }
     require_choice("stage", stage, methods)
     config = load_config("cifar100_fast")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gbgm_jax.config import Settings
+from gbgm_jax.study.methods import control_of
 from gbgm_jax.study.plan import Outcome
 from gbgm_jax.study.statistics import Difference, Paired, differences
 
@@ -35,9 +36,8 @@ def planned_pairs(methods: Sequence[str]) -> list[Pair]:
     """Each of `methods` against the first, and then against its control if that is among them."""
     pairs = [(method, methods[0]) for method in methods[1:]]
     for method in methods[1:]:
-        control = "random_blocks" if method == "gbgm" else f"{method}_control"
-        if control in methods[1:]:
-            pairs.append((method, control))
+        if control_of(method) in methods[1:]:
+            pairs.append((method, control_of(method)))
     return pairs
 
 

@@ -143,6 +143,11 @@ def _check_custom(custom: Mapping[str, Values], built_in: Collection[str]) -> No
             require(key not in shared, f"{name} sets {key}, which all methods must share")
 
 
+def control_of(method: str) -> str:
+    """The name of the method that is like this one, but blind to the image's structure."""
+    return "random_blocks" if method == "gbgm" else f"{method}_control"
+
+
 def method_names(settings: Settings) -> list[str]:
     """The methods of a study with these `settings`. The first is the baseline."""
     study = settings.study

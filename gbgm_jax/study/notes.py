@@ -118,6 +118,6 @@ def _coverage(
             advice = "The evaluation images limit this study, so more seeds would help little."
         lines.append(
             f"{advice} A typical interval reaches {now} to each side, and endless seeds would "
-            f"bring that to {at_best}."
+            f"bring that to about {at_best}."
         )
     return lines

@@ -1,42 +1,30 @@
-"""Runs a study."""
+"""`compare`: checks a study, runs any sweep, and then has it trained and reported."""
 
-import contextlib
 import copy
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
-import jax
-import numpy as np
 from ml_collections import ConfigDict
-from tqdm import tqdm
 
 from gbgm_jax.config import Settings, override, resolve
 from gbgm_jax.config.settings import nested, refuse_idle
 from gbgm_jax.data import DataOptions, Dataset
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.files import local_path, write_atomically, write_json
-from gbgm_jax.locks import BusyError
+from gbgm_jax.files import local_path, write_json
 from gbgm_jax.progress import say
 from gbgm_jax.study import sweep
-from gbgm_jax.study.assessment import assess
-from gbgm_jax.study.inputs import draw_inputs
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
-from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, Run, plan_runs, runs_of, saved_config
-from gbgm_jax.study.precision import planned_runs
+from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, plan_runs, runs_of, saved_config
 from gbgm_jax.study.reporting import (
     check_report_files,
     report,
     report_from_folder,
-    require_measured,
 )
 from gbgm_jax.study.summary import Summary
-from gbgm_jax.train.loop import DivergedError, finish_run
+from gbgm_jax.study.training import train_runs
 from gbgm_jax.train.origins import origins_of
 from gbgm_jax.train.run_folder import RunFolder, as_begun
 from gbgm_jax.train.trainer import Trainer
-
-_TIMED_CALLS = 3
 
 
 def compare(
@@ -77,13 +65,13 @@ def compare(
             found = compare(choosing, workdir / sweep.FOLDER, shard=shard)
             if any(outcome.is_waiting for outcome in found.outcomes):
                 return found
-            chosen = sweep.best_values(found)
+            chosen = sweep.best_values(settings, found)
             say("chose " + ", ".join(f"{value} for {name}" for name, value in chosen.items()))
         settings = resolve(override(copy.deepcopy(config), {"study.chosen": chosen}))
         methods = method_settings(settings)
     if settings.given["mask.prob"] is None:
         methods = {name: as_begun(m, runs_of(name, workdir)) for name, m in methods.items()}
-    _train(settings, methods, _begin(settings, methods, workdir), workdir, shard)
+    train_runs(settings, methods, _begin(settings, methods, workdir), workdir, shard)
     return report(settings, methods, workdir)
 
 
@@ -126,50 +114,6 @@ def _begin(settings: Settings, methods: dict[str, Settings], workdir: Path) -> d
     return trainers
 
 
-def _train(
-    settings: Settings,
-    methods: dict[str, Settings],
-    trainers: dict[str, Trainer],
-    workdir: Path,
-    shard: tuple[int, int],
-) -> None:
-    """Trains and assesses this shard's runs, and any that a precision then asks for."""
-    metric, last_method = settings.metric, list(methods)[-1]
-    robustness = settings.study.robustness and settings.task_class.has_robustness()
-    durations: list[float] = []
-    runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
-    handled = 0
-    while mine := runs[handled:][shard[0] :: shard[1]]:
-        pending = [run for run in mine if run.folder.result() is None]
-        for run in mine:
-            trainer = trainers[run.method]
-            with _failure_recorded(run, trainer):
-                if run in pending:
-                    _train_one(run, trainer, pending, durations)
-                elif handled:  # `_begin` has not seen this seed.
-                    run.folder.check(run.settings, trainer.dataset, origins_of(run.settings))
-                assess(run.folder, trainer, robustness or metric.degraded)
-                require_measured(metric.name, [run])
-                draw_inputs(run, settings.seed, trainer)
-            if run in pending[:-1] and run.method == last_method:
-                report(settings, methods, workdir)
-        handled, (runs, _) = len(runs), planned_runs(settings, methods, workdir)
-        if runs[handled:]:
-            report(settings, methods, workdir)
-            say(f"adding a seed, for a precision of {metric.in_words(settings.study.precision)}")
-
-
-def _train_one(run: Run, trainer: Trainer, pending: list[Run], durations: list[float]) -> None:
-    done = pending.index(run)
-    each = float(np.median(durations)) if durations else _estimate(trainer)
-    left = tqdm.format_interval(each * (len(pending) - done))
-    name = f"{run.method}, seed {run.settings.seed}"
-    say(f"run {done + 1} of {len(pending)}: {name}; about {left} left")
-    started = time.perf_counter()
-    finish_run(run.settings, run.folder, trainer.dataset, trainer)
-    durations.append(time.perf_counter() - started)
-
-
 def _build_trainers(methods: dict[str, Settings], early_rules: bool) -> dict[str, Trainer]:
     """All of them before any run, so that a mistake in the last method costs no time."""
     datasets: dict[DataOptions, Dataset] = {}
@@ -184,31 +128,3 @@ def _build_trainers(methods: dict[str, Settings], early_rules: bool) -> dict[str
         except InputError as error:
             raise InputError(f"method {name}: {error}") from error
     return trainers
-
-
-def _estimate(trainer: Trainer) -> float:
-    """The seconds that a run's steps take, from a few of them. The run reuses what they compile."""
-    state, times = trainer.devices.replicate(trainer.initial_state(0)), []
-    stepper = trainer.stepper
-    for _, arguments in stepper.calls(0, range((1 + _TIMED_CALLS) * stepper.most)):
-        state, _ = jax.block_until_ready(stepper.program(state, *arguments))
-        times.append(time.perf_counter())
-    return float(np.median(np.diff(times))) * trainer.steps / stepper.most
-
-
-@contextlib.contextmanager
-def _failure_recorded(run: Run, trainer: Trainer) -> Iterator[None]:
-    """A run that fails by itself is recorded. Bad data or a full disk would fail them all."""
-    try:
-        yield
-    except BusyError as busy:
-        say(f"{busy}; passing over it")
-    except (DivergedError, jax.errors.JaxRuntimeError) as error:
-        reason = str(error).partition("\n")[0]
-        say(f"{run.method}, seed {run.settings.seed} failed: {reason}")
-        run.folder.path.mkdir(parents=True, exist_ok=True)
-        write_atomically(run.failure_file, reason.encode())
-    else:
-        run.failure_file.unlink(missing_ok=True)
-    finally:
-        trainer.release_data()

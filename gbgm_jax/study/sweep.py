@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 from gbgm_jax.config import Settings, from_dict, read
 from gbgm_jax.errors import require
 from gbgm_jax.options import Values
-from gbgm_jax.study.methods import AT, method_names, settings_of
+from gbgm_jax.study.methods import AT, control_of, method_names, settings_of
 from gbgm_jax.study.plan import RECORD, saved_config
 from gbgm_jax.study.summary import Finding, Summary
 
@@ -53,6 +53,7 @@ def choosing_config(settings: Settings) -> ConfigDict:
         not settings.data.tuning,
         "a sweep holds out training images by itself, so leave data.tuning off",
     )
+    swept = [name for name in swept if name not in map(control_of, swept)]
     names = [f"{name}{AT}{value}" for name in swept for value in study.swept_values]
     changes = {
         "seed": settings.seed + _OTHER_SEEDS,
@@ -76,12 +77,16 @@ def curves(sweep: Summary) -> dict[str, dict[str, Finding]]:
     return by_method
 
 
-def best_values(sweep: Summary) -> Values:
-    """Each method's value with the best mean score, among those at which no run failed."""
+def best_values(settings: Settings, sweep: Summary) -> Values:
+    """Each method's value with the best mean score, among those at which no run failed.
+
+    A control takes the value of its method, or it would control for nothing.
+    """
     chosen, sign = {}, sweep.settings.metric.sign
     for method, by_value in curves(sweep).items():
         whole = {v: one for v, one in by_value.items() if len(one.finished) == sweep.seeds}
         require(whole, f"runs of {method} failed at every value of the sweep")
         means = {value: sign * (one.mean("score") or 0.0) for value, one in whole.items()}
         chosen[method] = max(means, key=means.__getitem__)
-    return chosen
+    swept = _swept_methods(settings)
+    return chosen | {control_of(name): v for name, v in chosen.items() if control_of(name) in swept}

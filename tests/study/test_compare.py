@@ -108,14 +108,14 @@ def test_running_out_of_memory_while_estimating_fails_only_that_run(folder, tmp_
             raise failures.pop()
         return 1.0
 
-    monkeypatch.setattr("gbgm_jax.study.runner._estimate", estimate)
+    monkeypatch.setattr("gbgm_jax.study.training._estimate", estimate)
     first, second = compare(small_config(folder, STUDY | {"study.seeds": 1}), tmp_path).outcomes
     assert "RESOURCE_EXHAUSTED" in first.failure
     assert second.score is not None
 
 
 def test_a_study_killed_half_way_ends_the_same(folder, tmp_path):
-    options = STUDY | {"train.steps": 12, "data.image_size": 8}
+    options = STUDY | {"train.steps": 12, "data.image_size": 8, "study.seeds": 2}
     with start("compare", *small_flags(folder, tmp_path / "killed", options)) as process:
         wait_for_step(process, tmp_path / "killed/runs/gbgm/seed-1", 6)
         process.kill()

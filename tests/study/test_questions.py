@@ -18,7 +18,13 @@ STUDY = {
     "train.steps": 4,
     "model.name": "two_layers",
 }
-SWEEP = {"study.sweep": {"mask.gbgm.ratio": [0.1, 0.6]}, "study.metric": "loss"}
+SWEEP = {
+    "study.sweep": {"mask.gbgm.ratio": [0.1, 0.6]},
+    "study.metric": "loss",
+    "study.methods": "none,gbgm,random_blocks",
+    "study.seeds": 1,
+    "study.sweep_seeds": 1,
+}
 
 
 def test_the_score_can_be_chosen_after_the_runs(folder, tmp_path, capsys):
@@ -71,7 +77,9 @@ def test_a_sweep_chooses_on_training_images_and_confirms_on_fresh_seeds(folder, 
     best = min((0.1, 0.6), key=lambda value: float(losses[f"gbgm@{value}"]))
     assert losses["gbgm@0.1"] != losses["gbgm@0.6"]
     assert RunFolder(tmp_path / "runs/gbgm/seed-0").config().mask.gbgm.ratio == best
-    assert set(rows(tmp_path / "sweep/runs.csv", "seed")) == {("1000",), ("1001",)}
+    assert set(rows(tmp_path / "sweep/runs.csv", "seed")) == {("1000",)}
+    control = RunFolder(tmp_path / "runs/random_blocks/seed-0").config()
+    assert (control.mask.random_blocks.ratio, len(losses)) == (best, 3)
     chosen_on = RunFolder(tmp_path / "sweep/runs/none/seed-1000").held_out()
     assert {name.partition("/")[0] for name in chosen_on} == {"train"}
 

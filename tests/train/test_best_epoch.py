@@ -15,7 +15,10 @@ BEST = {"train.keep_best": True, "train.steps": 14, "model.name": "two_layers"}
 
 
 def test_the_best_epoch_is_chosen_on_other_images_and_survives_a_crash(folder, tmp_path):
-    config, run = small_config(folder, BEST | {"train.eval_every_epochs": 1}), RunFolder(tmp_path / "whole")
+    config, run = (
+        small_config(folder, BEST | {"train.eval_every_epochs": 1}),
+        RunFolder(tmp_path / "whole"),
+    )
     result = train(config, run.path)
     rows = [row for row in log_rows(run.path) if "choice/top1" in row]
     best = max(rows, key=lambda row: row["choice/top1"])
