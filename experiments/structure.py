@@ -36,10 +36,10 @@ def _candidates() -> dict[str, dict[str, object]]:
 
 def get_config(stage: str) -> ConfigDict:
     methods = {
-        "establish": ["cutmix", "trivialaugment"],
+        "establish": ["cutmix"],
         "explore": ["cutout", "cutmix", "trivialaugment", *_candidates()],
         "confirm": ["cutmix", "trivialaugment", "gbgm", "random_blocks", "maskanynet", _BEST],
-        "flowers": ["cutmix", "gbgm", _BEST],
+        "flowers": ["cutmix", _BEST],
     }
     require_choice("stage", stage, methods)
     config = load_config("cifar100_fast")

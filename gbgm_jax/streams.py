@@ -28,6 +28,7 @@ class Stream(enum.IntEnum):
     MIXING = 11
     DEGRADING = 12
     RESAMPLING = 13
+    SAMPLING = 14
 
     def key(self, seed: ArrayLike, place: ArrayLike = 0) -> jax.Array:
         """This stream's JAX key under `seed`, at a `place` such as a step or an example's index."""

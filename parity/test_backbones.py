@@ -25,10 +25,10 @@ def theirs(reference, images):
     return getattr(output, "logits", output).numpy()
 
 
-def assert_match(actual, expected):
+def assert_match(actual, expected, tolerance=TOLERANCE):
     print(f"largest difference {np.abs(actual - expected).max():.1e}")
     assert np.abs(expected[0] - expected[1]).max() > 10 * TOLERANCE, "the images make no difference"
-    np.testing.assert_allclose(actual, expected, atol=TOLERANCE, rtol=0)
+    np.testing.assert_allclose(actual, expected, atol=tolerance, rtol=0)
 
 
 def prepared(source, photos):

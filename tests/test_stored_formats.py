@@ -79,3 +79,12 @@ def test_a_version_1_study_keeps_its_runs_and_takes_more_seeds(tmp_path):
     assert (after[:3], len(after)) == (lines, 5)
     assert (study / "earlier-report/runs.csv").read_text().splitlines() == lines
     assert "cover both the seeds and the choice of" in (study / "report.html").read_text()
+
+
+def test_a_version_2_study_reports_on_seeds_and_images_and_its_best_epochs_open(tmp_path):
+    study = shutil.copytree(STORED / "v4/study", tmp_path / "study")
+    assert main(["compare", f"--workdir={study}", "--report-only"]) == 0
+    assert read_csv(study / "pairs.csv")[0][4:6] == ["-0.104861", "0.104861"]
+    assert main(["eval", f"--workdir={study / 'runs/none/seed-0'}", f"--out={tmp_path}"]) == 0
+    loss = json.loads((tmp_path / "metrics.json").read_text())["metrics"]["loss"]
+    assert loss == pytest.approx(2.296676, abs=1e-5)

@@ -53,13 +53,17 @@ def _run_with_probes(
 
 
 def grad_cam(
-    model: Network, variables: Variables, images: jax.Array, target: int | None = None
+    model: Network,
+    variables: Variables,
+    images: jax.Array,
+    target: int | None = None,
+    activation: Callable[[jax.Array], jax.Array] = jax.nn.softmax,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Maps as `[N, h, w]`, with the classes that they explain and those classes' probabilities.
 
     `images` are normalised. Without a `target`, each image's predicted class is explained. The
     map is taken on the last grid. Where the head reads a class token, that grid has no effect,
-    so it is taken on the input of the last attention.
+    so it is taken on the input of the last attention. `activation` gives the probabilities.
     """
     blocks = [name for stage in model.backbone.stages() for name in stage.blocks]
     run = functools.partial(_run_with_probes, model)
@@ -79,7 +83,7 @@ def grad_cam(
         chosen = jax.nn.one_hot(classes, model.num_classes)
         weights = pull_back(chosen)[0].mean((1, 2), keepdims=True)
         cams = nn.relu((weights * seen[name].grid).sum(-1))
-        return cams, classes, (jax.nn.softmax(logits) * chosen).sum(-1)
+        return cams, classes, (activation(logits) * chosen).sum(-1)
 
     cams, classes, probabilities = jax.device_get(maps(variables, images))
     return cams, classes, probabilities
@@ -136,7 +140,10 @@ def explain(
         resize = task.resizer
         images = np.stack([resize(source.read(i, resize.source_side)[0]) for i in indices])
         inputs = task.network_inputs(task.normalisation(images)).astype(jnp.float32)
-        cams, classes, probabilities = grad_cam(task.model, trained.variables, inputs, number)
+        activation = getattr(task, "activation", jax.nn.softmax)
+        cams, classes, probabilities = grad_cam(
+            task.model, trained.variables, inputs, number, activation
+        )
         enlarged = np.asarray(jax.image.resize(cams, images.shape[:3], "bilinear"))
         cam_rows.setdefault("image", list(images))
         cam_rows[label] = list(map(heat_map, enlarged, images))

@@ -26,12 +26,11 @@ from gbgm_jax.augment.pipeline import (
 from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, resolve
 from gbgm_jax.data import Examples, FileSource
-from gbgm_jax.data.decode.deep_images import Scaling
-from gbgm_jax.data.levels import find_scaling
-from gbgm_jax.data.loader import shuffled_indices, stack
+from gbgm_jax.data.datasets import scaling_of
+from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import require
 from gbgm_jax.masks.stitching import STRATEGIES
-from gbgm_jax.pictures.figures import heat_map, picture_table
+from gbgm_jax.pictures.figures import heat_map, in_rgb, picture_table
 from gbgm_jax.progress import say
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks import ImageTask, builders
@@ -57,7 +56,7 @@ def first_batch(settings: Settings, task: ImageTask, examples: Examples, count: 
     seed, size = settings.seed, settings.train.batch_size
     mixes = settings.mix.name != "none" or settings.mask.fill == ANOTHER_IMAGE
     rows = np.arange(size if mixes else min(count, size))  # A partner may be in any row.
-    indices = shuffled_indices(seed, examples.count, rows)
+    indices = examples.indices_at(seed, rows)
     batch = stack([examples.make_at(seed, i, row) for row, i in enumerate(indices.tolist())])
     batch |= examples.marks(seed, indices, rows)
     # At full progress, so that a mask whose probability rises from zero can be seen.
@@ -107,10 +106,9 @@ def preview_files(config: ConfigDict, paths: Sequence[str], methods: Sequence[st
     """
     settings = resolve(config)
     settings.refuse_idle(spared=OF_THE_MASKS)
-    scaling, resizer = Scaling(settings.data.levels), builders.build_resizer(settings)
-    if not scaling.levels:
-        scaling = find_scaling(FileSource.unlabelled(paths), settings.data.workers)
-    images = np.stack([resizer.load(path, scaling) for path in paths])
+    source, resizer = FileSource.unlabelled(paths), builders.build_resizer(settings)
+    source = dataclasses.replace(source, scaling=scaling_of(source, settings.data))
+    images = np.stack([resizer(source.read(i, resizer.source_side)[0]) for i in range(len(paths))])
     return _preview(settings, images, [Path(path).name for path in paths], methods, {})
 
 
@@ -194,7 +192,7 @@ def _method_rows(
 def _outlined(image: np.ndarray, balls: np.ndarray) -> np.ndarray:
     """Enlarges a small image first, so that the lines stay thin."""
     zoom = -(-224 // len(image))
-    image, balls = (a.repeat(zoom, 0).repeat(zoom, 1) for a in (image, balls))
+    image, balls = (a.repeat(zoom, 0).repeat(zoom, 1) for a in (in_rgb(image), balls))
     edges = np.zeros(balls.shape, bool)
     edges[1:] = balls[1:] != balls[:-1]
     edges[:, 1:] |= balls[:, 1:] != balls[:, :-1]

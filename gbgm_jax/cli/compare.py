@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from gbgm_jax.cli.gpus import own_gpus
-from gbgm_jax.cli.options import required_config
+from gbgm_jax.cli.options import require_named, required_config
 from gbgm_jax.config import override
 from gbgm_jax.config.loading import config_name
 from gbgm_jax.errors import require
@@ -21,6 +21,8 @@ def run(arguments: Namespace) -> None:
     """Runs a study, or a shard of it, and prints its table."""
     if arguments.workdir and not arguments.config:
         config = override(saved_config(arguments.workdir), arguments.overrides)
+        if not arguments.report_only:
+            require_named(config, arguments)
     else:
         config = required_config(arguments)
     folder = arguments.workdir or Path("runs", f"{config_name(arguments.config)}-study")

@@ -24,10 +24,11 @@ def run(arguments: Namespace) -> None:
         if Use.PATH in key.use and os.path.isabs(values.get(name, "")):
             values[name] = ""
     values["data.exclude"] = ""
-    preprocessing = Preprocessing.read(values, "data.")
+    preprocessing, backbone = Preprocessing.read(values, "data."), trained.task.model.backbone
+    height, width = backbone.image_size, backbone.image_width
     card = Card(
         settings.model.name,
-        dataclasses.replace(preprocessing, image_size=trained.task.input_size),
+        dataclasses.replace(preprocessing, image_size=height, image_width=width),
         tuple(trained.class_names),
         options=backbone_options(settings),
         run_config=nested(values),

@@ -1,14 +1,14 @@
 """Flags that several commands read in the same way."""
 
-import math
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from ml_collections import ConfigDict
 
-from gbgm_jax.config import base_config, from_dict, override
+from gbgm_jax.augment.options import is_users
+from gbgm_jax.config import base_config, flatten, from_dict, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
 from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.data import Examples
@@ -18,13 +18,14 @@ from gbgm_jax.models import Classifier
 from gbgm_jax.options import Use
 from gbgm_jax.progress import say
 from gbgm_jax.tasks import TaskOptions
+from gbgm_jax.tasks.builders import users_function
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.evaluation import Evaluator, Statistics
+from gbgm_jax.train.origins import FUNCTION_KEYS
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trained import Trained, load_trained
 from gbgm_jax.trees import Variables
 
-_CPU_BATCH_PIXELS = 1 << 19
 _USUAL_COUNT = 8
 _OF_THE_MACHINE = ("data.workers", "train.batch_size", "train.devices", "train.dtype")
 
@@ -45,6 +46,25 @@ def optional_config(arguments: Namespace) -> ConfigDict:
     )
 
 
+def require_named(config: ConfigDict, arguments: Namespace) -> None:
+    """Refuses a stored `config` that would import code which this command does not name."""
+    values, keys = flatten(config.to_dict()), ("model.name", *FUNCTION_KEYS)
+    names = [values[key] for key in keys] + re.split("[,+@]", values["study.methods"])
+    for own in (values["study.custom"] or {}).values():
+        names += [own[key] for key in keys if key in own]
+    names += [str(value) for swept in (values["study.sweep"] or {}).values() for value in swept]
+    names += map(str, (values["study.chosen"] or {}).values())
+    given = set(re.findall(r"[\w.]+:\w+", " ".join(arguments.overrides.values())))
+    for name in sorted(
+        {name.strip() for name in names} - given - set(values["study.custom"] or ())
+    ):
+        require(
+            not is_users(name) or name.startswith("gbgm_jax.masks:"),
+            f"{arguments.workdir} needs your own code {name}, which is not imported unless you "
+            "name it; pass the --config or the flag that did",
+        )
+
+
 def workdir(arguments: Namespace) -> Path:
     """`--workdir`, or else the default folder for `--config`."""
     require(arguments.workdir or arguments.config, "pass --workdir, the folder of a run")
@@ -54,11 +74,15 @@ def workdir(arguments: Namespace) -> Path:
 def trained_model(arguments: Namespace, use: Use = Use.PLAIN, also: Sequence[str] = ()) -> Trained:
     """The model that the flags name. They may change the keys of this `use`, and `also` those."""
     require(not (arguments.weights and arguments.workdir), "pass --workdir or --weights, not both")
-    if arguments.config:
-        load_config(arguments.config)  # It may register a backbone or a task of the user's own.
+    # The config may also register a backbone or a task of the user's own.
+    named = load_config(arguments.config).model.name if arguments.config else ""
+    named, model = arguments.overrides.get("model.name", named), None
+    if is_users(named):
+        model = users_function(named)
+        arguments.overrides.pop("model.name", None)  # Her function may have moved since.
     if not arguments.weights:
         require(workdir(arguments).is_dir(), f"{workdir(arguments)} is not a folder")
-    trained = load_trained(arguments.weights or workdir(arguments))
+    trained = load_trained(arguments.weights or workdir(arguments), model)
     before = from_dict(trained.settings.values)
     after = override(from_dict(trained.settings.values), arguments.overrides)
     keys, free = declared_keys(), (*also, *_OF_THE_MACHINE)
@@ -77,6 +101,10 @@ def require_classifier(trained: Trained) -> None:
     require(
         isinstance(trained.task.model, Classifier) and trained.class_names,
         f"this command needs a classifier, not a model for {trained.settings.task}",
+    )
+    require(
+        not trained.task.model.backbone.plain().is_users,
+        "this command looks inside a model's stages, which your own model does not have",
     )
 
 
@@ -101,12 +129,8 @@ def evaluator(
 
     It runs the task's `statistics`, unless another `function` is given.
     """
-    train, workers = trained.settings.train, trained.settings.data.workers
-    devices = Devices.first(train.devices)
-    batch_size = max(1, train.batch_size // train.accumulate)
-    if devices.target.is_cpu:  # A batch that suited accelerators may not fit in memory.
-        pixels = max(math.prod(np.shape(a)[:2]) for a in examples.make(0, None).values())
-        batch_size = min(batch_size, max(1, _CPU_BATCH_PIXELS // pixels))
+    devices, workers = Devices.first(trained.settings.train.devices), trained.settings.data.workers
+    batch_size = trained.batch_size_for(examples)
     function = function or trained.task.statistics
     score = Evaluator(function, examples, devices, batch_size, workers=workers)
     return score, devices.replicate(trained.variables)

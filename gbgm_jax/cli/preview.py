@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gbgm_jax import masks
 from gbgm_jax.analysis.preview import preview_batch, preview_files
-from gbgm_jax.cli.options import count_to_draw, images_to_draw, optional_config
+from gbgm_jax.cli.options import count_to_draw, images_to_draw, optional_config, require_named
 from gbgm_jax.errors import require
 from gbgm_jax.pictures.figures import check_destination, save_figure
 
@@ -19,6 +19,8 @@ def run(arguments: Namespace) -> None:
     has_data = arguments.config or arguments.workdir or "data.source" in arguments.overrides
     require(arguments.paths or has_data, "name some images, or pass --config")
     config = optional_config(arguments)
+    if not arguments.config:
+        require_named(config, arguments)
     paths = images_to_draw(arguments) if arguments.paths else []
     names = [*masks.MASKS, config.mask.name, "patch", "grid", "random", *_POLICIES]
     if (len(paths) or count_to_draw(arguments)) > 1:

@@ -2,19 +2,15 @@
 
 import os
 from argparse import Namespace
-from pathlib import Path
 
 from gbgm_jax.cli.options import format_scores, required_config, workdir
 from gbgm_jax.config import read
 from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import require
-from gbgm_jax.pictures.curves import learning_curves
 from gbgm_jax.pictures.figures import save_figure
-from gbgm_jax.tasks import Metric
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import is_lead_host
 from gbgm_jax.train.hosts import join_hosts
-from gbgm_jax.train.logs import read_rows
 
 _CURVES = "curves.png"
 
@@ -34,7 +30,8 @@ def run(arguments: Namespace) -> None:
     result = train(config, folder)
     if is_lead_host():
         settings = read(config)
-        _draw_curves(folder, settings.task_class.metric)
+        if not (folder / _CURVES).exists() and os.access(folder, os.W_OK):
+            save_figure(result.curves(), folder / _CURVES)
         scores = format_scores(result["metrics"], settings.own)
         best = (
             f" (the best epoch ended at step {result['best_step']})"
@@ -43,9 +40,3 @@ def run(arguments: Namespace) -> None:
         )
         copies = copies_in_words(result.get("copies", 0))
         print(f"{folder}: step {result['step']}{best}, {scores}{f'; {copies}' * bool(copies)}")
-
-
-def _draw_curves(folder: Path, metric: Metric) -> None:
-    if not (folder / _CURVES).exists() and os.access(folder, os.W_OK):
-        figure = learning_curves({"": [read_rows(folder)]}, metric.name, metric.scale)
-        save_figure(figure, folder / _CURVES)

@@ -10,7 +10,7 @@ from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.options import Value, Values
 
 # Dicts whose keys the user chooses. The first ones hold the arguments of her own functions.
-ARGUMENTS = ("mask.options", "mix.options")
+ARGUMENTS = ("mask.options", "mix.options", "model.options")
 _FREE_FORM = (*ARGUMENTS, "study.custom", "study.paper", "study.sweep", "study.chosen")
 
 

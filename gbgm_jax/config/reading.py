@@ -6,15 +6,20 @@ import os
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
+from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import ANOTHER_IMAGE
 from gbgm_jax.config.base import chosen_values, flatten
 from gbgm_jax.config.overriding import checked_copy
 from gbgm_jax.config.settings import Settings, declared_keys, of_another_task
+from gbgm_jax.data.memory import MEMORY, Data, in_memory
 from gbgm_jax.errors import require, require_choice, require_range
 from gbgm_jax.files import not_a_url
+from gbgm_jax.models.backbones.own import ModelFunction
+from gbgm_jax.models.options import ModelOptions
 from gbgm_jax.models.weights.loading import architecture
 from gbgm_jax.options import Use, Value, Values
 from gbgm_jax.tasks import TASKS
+from gbgm_jax.tasks.builders import OWN_KEYS, users_function
 
 
 def portable_values(config: ConfigDict) -> dict[str, Value]:
@@ -39,37 +44,83 @@ def read(config: ConfigDict) -> Settings:
     return _settings(portable_values(config), chosen_values(config))
 
 
-def resolve(config: ConfigDict) -> Settings:
+def resolve(
+    config: ConfigDict, *, data: Data = None, model: ModelFunction | None = None
+) -> Settings:
     """Checks a config, and completes it from its pretrained weights, its mask and its task.
 
     Args:
         config: It is not changed.
+        data: As for `train`, in place of `data.source`.
+        model: As for `train`, in place of `model.name`.
 
     Returns:
         Settings that are enough to rebuild the run.
     """
     values, chosen = portable_values(config), chosen_values(config)
-    given, settings = dict(values), _settings(values, chosen)
-    model = settings.model
-    if model.name or not model.pretrained:
-        require_choice("model", model.name, models.BACKBONES)
-    if model.pretrained:
-        values |= _from_weights(settings, values)
+    memory, name = None if data is None else in_memory(data), values["model.name"]
+    if memory:
+        require(TASKS[values["task"]].takes_arrays, f"{values['task']} needs its data as files")
+        require(chosen.get("data.source", MEMORY) == MEMORY, "give data or data.source, not both")
+        values["data.source"] = MEMORY
+    if model is not None:
+        require(
+            is_users(name) or not chosen.get("model.name"), "give model or model.name, not both"
+        )
+        values["model.name"] = models.register(model, name if is_users(name) else "")
+    elif is_users(name) and name not in models.BACKBONES:
+        models.register(users_function(name), name)
+    given = dict(values)
+    if memory and values["data.channels"] is None:
+        values["data.channels"] = memory.channels
+    options = _settings(values, chosen).model
+    if options.name or not options.pretrained:
+        require_choice("model", options.name, models.BACKBONES)
+    if options.pretrained:
+        values |= _from_weights(options, values)
+    if memory and memory.sides:
+        values |= _from_sides(values, given, *memory.sides)
+    settings = _settings(values, chosen)
     if settings.mask.name != "none":
         values["mask.prob"], values["mask.ramp"] = settings.mask.schedule()
     values |= settings.task_class.completed(_settings(values, chosen))
-    return dataclasses.replace(_settings(values, chosen), given=given)
+    return dataclasses.replace(_settings(values, chosen), given=given, in_memory=memory)
 
 
-def _from_weights(settings: Settings, values: Values) -> Values:
+def _from_weights(model: ModelOptions, values: Values) -> Values:
     """The model's name, and what its card says about the keys that are not set."""
-    model = settings.model
     card = models.read_card(model.pretrained)
+    name = architecture(model.pretrained, card, model.name)
     said = flatten(dataclasses.asdict(card.preprocessing), "data.")
+    if values["data.image_size"] is not None:  # The width went with another height.
+        del said["data.image_width"]
     said |= flatten(card.decoder, f"{card.task}.")
     said["model.norm_epsilon"] = card.options.get("norm_epsilon")
-    unset = {name: said[name] for name in said if name in values and values[name] is None}
-    return unset | {"model.name": architecture(model.pretrained, card, model.name)}
+    unset = {key: said[key] for key in said if key in values and values[key] is None}
+    options = {key: value for key, value in card.options.items() if key not in OWN_KEYS}
+    options = options.get("arguments", options)  # Those of a user's own model.
+    return unset | {"model.name": name, "model.options": options | (model.options or {}) or None}
+
+
+def _from_sides(values: Values, given: Values, height: int, width: int) -> Values:
+    """Images of one shape keep it, and their size unless the config or the weights have one."""
+    size = values["data.image_size"] or height
+    if given["data.image_width"] is not None:
+        return {"data.image_size": size}
+    return {
+        "data.image_size": size,
+        "data.image_width": round(size * width / height) * (width != height),
+    }
+
+
+def _for_channels(name: str, values: Values, chosen: Values) -> tuple[float, ...]:
+    """A mean or a deviation for RGB follows a pretrained stem to any other number of channels."""
+    numbers, channels = tuple(values[name]), values["data.channels"]
+    if len(numbers) == channels:
+        return numbers
+    adapts = len(numbers) == 3 and name not in chosen
+    require(adapts, f"{name} needs a number for each of the {channels} channels")
+    return (sum(numbers) / 3,) if channels == 1 else (numbers * channels)[:channels]
 
 
 def _settings(given: Values, chosen: Values) -> Settings:
@@ -85,6 +136,12 @@ def _settings(given: Values, chosen: Values) -> Settings:
             key.check(name, value)
         elif key.kind in (int, float):
             require(value >= 0, f"{name} must not be negative, not {value}")
+    is_usual = values["data.channels"] == 3 and not values["data.image_width"]
+    require(
+        is_usual or "data.channels" in task.takes,
+        f"data.channels and data.image_width do not apply to {task_name}",
+    )
+    values |= {name: _for_channels(name, values, chosen) for name in ("data.mean", "data.std")}
     crop = values["augment.crop"]
     require(
         crop in task.crops,
@@ -98,4 +155,6 @@ def _settings(given: Values, chosen: Values) -> Settings:
         f"mask.fill={ANOTHER_IMAGE} does not apply to {task_name}, whose labels cannot be mixed",
     )
     own = task.options_class.read(values, f"{task_name}.")
-    return Settings.read(values, own=own, values=values, given=dict(given), chosen=chosen)
+    return Settings.read(
+        values, own=own, values=values, given=dict(given), chosen=chosen, in_memory=None
+    )

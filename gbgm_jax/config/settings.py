@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from flax import traverse_util
 
 from gbgm_jax.data import Dataset, open_dataset
+from gbgm_jax.data.memory import InMemory
 from gbgm_jax.errors import require, require_choice
 from gbgm_jax.options import Key, Use, Value, Values, option
 from gbgm_jax.study.options import StudyOptions
@@ -34,18 +35,21 @@ class Settings(TaskSettings):
         values: The same options by dotted key, as a run stores them.
         given: The same before they were resolved, with None for what the config leaves open.
         chosen: The keys that the user set, with the values that she gave.
+        in_memory: The data, if they were given as arrays or items.
     """
 
     seed: int = option(0, _check_seed, use=Use.SHARED)
     """Weights, order, crops, masks and dropout are separate streams of it."""
     task: str = option(next(iter(TASKS)), check_task, use=Use.SHARED)
-    """Or [`reconstruction`](reconstruction.md), [`segmentation`](segmentation.md),
-    [`detection`](detection.md) or [`tampering`](tampering.md)."""
+    """Or [`multilabel`](data.md#several-labels-to-an-image), [`reconstruction`](reconstruction.md),
+    [`segmentation`](segmentation.md), [`detection`](detection.md) or
+    [`tampering`](tampering.md)."""
     train: TrainOptions = option(TrainOptions())
     study: StudyOptions = option(StudyOptions())
     values: Values
     given: Values
     chosen: Values
+    in_memory: InMemory | None
 
     @property
     def task_class(self) -> type[ImageTask]:
@@ -59,7 +63,8 @@ class Settings(TaskSettings):
     def open_dataset(self, early_rules: bool = False) -> Dataset:
         """The data, with labels of the task's kind. See `EarlyDataOptions` for `early_rules`."""
         options = self.data.under_early_rules() if early_rules else self.data
-        return open_dataset(options, self.task_class.list_splits, self.train.keep_best)
+        given = self.in_memory.found if self.in_memory else None
+        return open_dataset(options, self.task_class.list_splits, self.train.keep_best, given)
 
     def with_seed(self, seed: int) -> "Settings":
         """The same settings under another `seed`."""

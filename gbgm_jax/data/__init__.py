@@ -4,6 +4,7 @@ from gbgm_jax.data.dataset import Dataset
 from gbgm_jax.data.datasets import Splits, open_dataset
 from gbgm_jax.data.decode.images import load_image
 from gbgm_jax.data.loader import Examples
+from gbgm_jax.data.memory import from_arrays
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.resize import Resizer
 from gbgm_jax.data.sources import FileSource, Found, Source, Stored
@@ -18,6 +19,7 @@ __all__ = [
     "Source",
     "Splits",
     "Stored",
+    "from_arrays",
     "load_image",
     "open_dataset",
 ]

@@ -45,7 +45,10 @@ def _image(stored: Stored) -> int:
 
 
 def _pixels(stored: Stored) -> int:
-    return _key(distinct_pixels(str(stored.image)))
+    try:
+        return _key(distinct_pixels(str(stored.image)))
+    except InputError:  # A TIFF may have bands, and can still be known by its file.
+        return _image(stored) if str(stored.image).lower().endswith((".tif", ".tiff")) else 0
 
 
 def _middle(stored: Stored) -> int:

@@ -14,17 +14,21 @@ from gbgm_jax.data.decode.deep_images import EARLY, Scaling
 from gbgm_jax.data.layouts.folders import list_class_folders
 from gbgm_jax.data.layouts.selection import with_selected_classes
 from gbgm_jax.data.layouts.tables import open_table
-from gbgm_jax.data.levels import find_scaling, has_deep_images
+from gbgm_jax.data.levels import band_scaling, find_scaling, has_deep_images
 from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.memory import MEMORY
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import (
     SAMPLE_CLASSES,
+    ArraySource,
+    FileSource,
     Found,
     Source,
     Subset,
     labels_of,
     open_sample,
     scaled,
+    unwrapped,
 )
 from gbgm_jax.data.splitting import Splitting, units_of
 from gbgm_jax.errors import InputError, require
@@ -51,7 +55,10 @@ def tfds_layouts() -> ModuleType:
 
 
 def open_dataset(
-    options: DataOptions | ConfigDict, lister: Lister | None = None, choosing: bool = False
+    options: DataOptions | ConfigDict,
+    lister: Lister | None = None,
+    choosing: bool = False,
+    given: Found | None = None,
 ) -> Dataset:
     """Opens a data set, and draws any split and subsets that it needs.
 
@@ -61,14 +68,17 @@ def open_dataset(
             It is called with `options` and no class names.
         choosing: Whether to set examples aside on which the best epoch is chosen. They are the
             `val` split if that is not the one scored, and otherwise held out of the training ones.
+        given: Data that are already in memory, in place of `options.source`.
 
     Returns:
         The training and evaluation examples, the classes, and a `summary` of what was read.
     """
     options = DataOptions.of(options)
     require(options.source, "say where the images are, with --config.data.source=DIR")
-    listed = lister(options, ()) if lister else None
+    listed = given or (lister(options, ()) if lister else None)
     found = Found(*listed) if listed else list_classes(options)
+    if given and labels_of(given.sources["train"]).ndim == 1:  # They are sorted into classes.
+        listed = None
     require("train" in found.sources, f"{options.source} has no train split")
     splitting = Splitting(
         options.eval_split, options.val_fraction, options.split_seed, options.tuning
@@ -85,10 +95,8 @@ def open_dataset(
         dataset = with_selected_classes(dataset, options)
     train = limited(dataset.train, options.train_limit, options.split_seed)
     evaluation = limited(dataset.eval, options.eval_limit, options.split_seed)
-    scaling = Scaling(options.levels)
-    if not options.levels:
-        scaling = EARLY if options.early_rules else find_scaling(train, options.workers)
-    elif not has_deep_images(train, options.workers):
+    scaling = scaling_of(train, options)
+    if options.levels and not has_deep_images(train, options.workers, options.bands):
         idle = "data.levels applies only to deep images, and none was found"
         found = found._replace(notes=[*found.notes, idle])
     train, evaluation = scaled(train, scaling), scaled(evaluation, scaling)
@@ -123,20 +131,34 @@ def open_dataset(
     )
 
 
+def scaling_of(train: Source, options: DataOptions) -> Scaling:
+    """How a set with this `train` split is brought to 8 bits, under these `options`."""
+    takes_bands = isinstance(unwrapped(train)[0], FileSource | ArraySource)
+    require(takes_bands or not options.bands, f"{options.source} has no images with bands")
+    if options.levels:
+        pairs = len(options.levels) // 2
+        require(pairs in (1, options.bands), "data.levels must be one pair, or one for each band")
+        return Scaling(options.levels, bands=options.bands)
+    if options.bands:
+        return band_scaling(train, options.workers, options.bands)
+    return EARLY if options.early_rules else find_scaling(train, options.workers)
+
+
 def list_classes(options: DataOptions, for_a_model: bool = False) -> Found:
     """Lists images that are sorted into classes. `for_a_model` is as in `from_listings`."""
     if options.source == "sample":
         return Found({split.split: split for split in open_sample()}, SAMPLE_CLASSES)
+    require(
+        options.source != MEMORY,
+        "these data were in memory; pass them again as data=, or name files in data.source",
+    )
     if is_tfds(options.source):
         return tfds_layouts().list_tfds(options)
     path = Path(options.source).expanduser()
     require(path.exists(), f"data.source {options.source} does not exist")
     if path.is_dir():
         return list_class_folders(options, for_a_model)
-    require(
-        not (options.labels or options.exclude) and options.split_folders,
-        "data.labels, data.exclude and data.split_folders do not apply to a table",
-    )
+    options.require_a_plain_table()
     return open_table(path, for_a_model, options.early_rules)
 
 
@@ -187,7 +209,8 @@ def summary_of(source: str, found: Found, sizes: str, used: Sequence[str], scali
         listed = ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
         parts.append(f"{len(names):,} class{'es' * (len(names) > 1)} ({listed})")
     if scaling.levels:
-        parts.append("levels from {:g} to {:g}".format(*scaling.levels))
+        ranges = (f"{low:g} to {high:g}" for low, high in np.reshape(scaling.levels, (-1, 2)))
+        parts.append(f"levels from {', '.join(ranges)}")
     first = f"read {source}{f' as {found.layout}' * bool(found.layout)}: {'; '.join(parts)}"
     notes = [
         f"left out the {split} split ({counted(len(images), 'image')})"

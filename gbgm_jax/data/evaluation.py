@@ -38,7 +38,7 @@ class History:
 def scaling_for(source: Source, options: DataOptions, of_model: Scaling) -> Scaling:
     """The scaling of deep images for a trained model, whose own was `of_model`."""
     if options.levels:
-        return Scaling(options.levels)
+        return Scaling(options.levels, bands=options.bands)
     if of_model != Scaling():
         return of_model
     return find_scaling(source, options.workers, like_photos=True)

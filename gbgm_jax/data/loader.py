@@ -28,6 +28,7 @@ class Examples:
         random: Whether `make` draws anything. If it does not, each example can be made just once.
         finish: Reduces one example's statistics on the host, where scoring has no fixed shape.
         alternate_flips: Whether each example is mirrored in every second epoch.
+        chances: Each example's share of an epoch, if they are not all drawn once.
     """
 
     count: int
@@ -35,6 +36,22 @@ class Examples:
     random: bool = False
     finish: Callable[[HostArrays], HostArrays] | None = None
     alternate_flips: bool = False
+    chances: np.ndarray | None = None
+
+    def indices_at(self, seed: int, places: np.ndarray) -> np.ndarray:
+        """The examples that a run under `seed` draws after so many `places` of others."""
+        order = shuffled_indices(seed, self.count, places)
+        if self.chances is None:
+            return order
+        # Evenly spaced points, shifted anew in each epoch, give every example its share, rounded.
+        epochs, of_place = np.unique(places // self.count, return_inverse=True)
+        shifts = np.array([Stream.SAMPLING.generator(seed, int(one)).random() for one in epochs])
+        points = (order + shifts[of_place]) / self.count
+        return np.searchsorted(self._cumulative, points, "right").clip(max=self.count - 1)
+
+    @functools.cached_property
+    def _cumulative(self) -> np.ndarray:
+        return np.cumsum(np.asarray(self.chances))
 
     def make_at(self, seed: int, index: int, place: int) -> HostArrays:
         """Example `index`, as it is drawn after `place` others in the run that has this `seed`."""

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from ml_collections import ConfigDict
 
+from gbgm_jax.data.decode.bands import PILLOWS_CHANNELS
 from gbgm_jax.errors import require
 from gbgm_jax.options import Use, is_in, one_of, option
 from gbgm_jax.preprocessing import Preprocessing
@@ -24,12 +25,12 @@ def _names_tfds(source: str) -> bool:
 
 
 def _names_files(source: str) -> bool:
-    return source != "sample" and not _names_tfds(source)
+    return source not in ("sample", "memory") and not _names_tfds(source)
 
 
 def _check_levels(name: str, levels: tuple[float, ...]) -> None:
-    is_a_range = len(levels) == 2 and levels[0] < levels[1]
-    require(is_a_range or not levels, f"{name} must be (low, high), not {levels}")
+    rising = all(low < high for low, high in zip(levels[::2], levels[1::2], strict=False))
+    require(rising and len(levels) % 2 == 0, f"{name} must be (low, high), not {levels}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +90,18 @@ class DataOptions(Preprocessing):
         """The patterns in `exclude`."""
         patterns = (part.strip().removeprefix("./").strip("/") for part in self.exclude.split(","))
         return list(filter(None, patterns))
+
+    @property
+    def bands(self) -> int:
+        """`channels`, unless they are those of grey or colour images."""
+        return 0 if self.channels in PILLOWS_CHANNELS else self.channels
+
+    def require_a_plain_table(self) -> None:
+        """Refuses the keys that apply only to folders."""
+        require(
+            not (self.labels or self.exclude) and self.split_folders,
+            "data.labels, data.exclude and data.split_folders do not apply to a table",
+        )
 
     def require_labels(self, *readable: str) -> None:
         """Refuses a value of `labels` other than those that are `readable` for the task."""

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
+from gbgm_jax.data.decode.bands import PILLOWS_CHANNELS, Bands
 from gbgm_jax.data.decode.deep_images import Scaling
-from gbgm_jax.data.decode.images import File, decode
+from gbgm_jax.data.decode.images import File, band_values, decode
+from gbgm_jax.errors import require
 
 SAMPLE_CLASSES = (
     *("top", "trouser", "pullover", "dress", "coat"),
@@ -40,6 +42,25 @@ def path_or_bytes(file: File) -> str | bytes:
     return file[0].getvalue() if isinstance(file[0], io.BytesIO) else str(file[0])
 
 
+def as_picture(values: np.ndarray, scaling: Scaling) -> Image.Image | Bands:
+    """`[H, W]` or `[H, W, C]` `values` at 8 bits: in RGB if they have one channel or three."""
+    values = np.atleast_3d(values)
+    channels = values.shape[-1]
+    require(
+        channels == scaling.bands if scaling.bands else channels in PILLOWS_CHANNELS,
+        f"an image has {channels} channels, where the model takes {scaling.bands or '1 or 3'}",
+    )
+    if values.dtype != np.uint8:
+        values = scaling.to_eight_bits(values, None)
+    if scaling.bands:
+        return Bands(values)
+    return Image.fromarray(values[..., 0] if channels == 1 else values).convert("RGB")
+
+
+def _plain(label: np.ndarray) -> int | np.ndarray:
+    return label if label.ndim else int(label)
+
+
 class Source(Protocol):
     """Random access to examples, numbered from 0. Several threads may read at once."""
 
@@ -65,7 +86,8 @@ class Source(Protocol):
                 many pixels or more. Sources whose labels lie on the pixels ignore it.
 
         Returns:
-            The RGB image and its label. The task decides the label's type: a class's number, a
+            The RGB image, or `Bands`, and its label.
+            The task decides the label's type: a class's number, a
             uint8 `[H, W]` map of classes, `Objects` or `Marks`.
         """
 
@@ -118,7 +140,7 @@ class NamedSource(Encoded):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FileSource(Encoded):
-    """Image files at `paths`, whose class numbers are the `[N]` `labels`."""
+    """Image files at `paths`, whose `labels` are `[N]` class numbers or `[N, classes]` flags."""
 
     root: str
     paths: Sequence[str]  # Relative to `root`, or absolute.
@@ -135,9 +157,11 @@ class FileSource(Encoded):
     def name(self, index: int) -> str:
         return self.paths[index]
 
-    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
-        path = os.path.join(self.root, self.paths[index])
-        return decode(path, path, at_least, self.scaling), int(self.labels[index])
+    def read(self, index: int, at_least: int | None = None) -> tuple[Any, Any]:
+        path, label = os.path.join(self.root, self.paths[index]), _plain(self.labels[index])
+        if self.scaling.bands:
+            return as_picture(band_values(path, path, self.scaling.bands), self.scaling), label
+        return decode(path, path, at_least, self.scaling), label
 
     def stored(self, index: int) -> Stored:
         return Stored(os.path.join(self.root, self.paths[index]), (self.labels[index].tobytes(),))
@@ -150,11 +174,11 @@ class FileSource(Encoded):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ArraySource:
-    """uint8 `images`, `[N, H, W]` or `[N, H, W, 3]`, with `[N]` `labels`, named after `split`."""
+class ArraySource(Encoded):
+    """`images` that an index gives as arrays, named by `split`. `labels` are as for files."""
 
     split: str
-    images: np.ndarray
+    images: Any
     labels: np.ndarray
 
     def __len__(self) -> int:
@@ -163,8 +187,8 @@ class ArraySource:
     def name(self, index: int) -> str:
         return f"{self.split}/{index}"
 
-    def read(self, index: int, at_least: int | None = None) -> tuple[Image.Image, int]:
-        return Image.fromarray(self.images[index]).convert("RGB"), int(self.labels[index])
+    def read(self, index: int, at_least: int | None = None) -> tuple[Any, Any]:
+        return as_picture(self.images[index], self.scaling), _plain(self.labels[index])
 
     def stored(self, index: int) -> Stored:
         return Stored(self.images[index].tobytes(), (self.labels[index].tobytes(),))
@@ -229,6 +253,14 @@ def labels_of(source: Source) -> np.ndarray:
     if isinstance(source, Subset):
         return labels_of(source.source)[source.indices]
     return getattr(source, "labels")  # noqa: B009 - other kinds of source have none
+
+
+def class_numbers(source: Source) -> np.ndarray:
+    """As `labels_of`, but as `read` gives them, after any selection of classes."""
+    if not isinstance(source, Subset):
+        return labels_of(source)
+    labels = class_numbers(source.source)[source.indices]
+    return source.numbers[labels] if isinstance(source, Renumbered) else labels
 
 
 def open_sample() -> tuple[ArraySource, ArraySource]:

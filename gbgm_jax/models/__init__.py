@@ -15,6 +15,7 @@ from gbgm_jax.models.registry import (
     create_detector,
     create_mae,
     create_segmenter,
+    register,
 )
 from gbgm_jax.models.weights.cards import read_card
 from gbgm_jax.models.weights.loading import pretrained
@@ -39,4 +40,5 @@ __all__ = [
     "on_grid",
     "pretrained",
     "read_card",
+    "register",
 ]

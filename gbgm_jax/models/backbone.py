@@ -97,6 +97,8 @@ class Backbone(nn.Module):
 
     Attributes:
         image_size: The side of the images for which position tables are made. Any size runs.
+        image_width: The images' width, if it is not `image_size`. Only `input_shape` reads it.
+        in_channels: The images' channels. Pretrained weights for three are adapted to them.
         drop_path: The rate of stochastic depth in the last block, from 0 to 1. It rises from 0 in
             the first block.
         remat: Recompute each block's activations in the backward pass, to save memory.
@@ -106,10 +108,13 @@ class Backbone(nn.Module):
         fits_to_images: Set by the family: whether `Network.fitted_to` has anything to compute.
         has_stochastic_depth: Set by the family: whether its blocks use `drop_path`. If they do not,
             any rate but 0 is refused.
+        is_users: Whether it stands for a user's whole model, whose layers we know nothing of.
     """
 
     _: dataclasses.KW_ONLY
     image_size: int = 224
+    image_width: int = 0
+    in_channels: int = 3
     drop_path: float = 0.0
     remat: bool = False
     frozen_stages: int = 0
@@ -117,11 +122,17 @@ class Backbone(nn.Module):
     head_name: ClassVar[str] = "fc"
     fits_to_images: ClassVar[bool] = False
     has_stochastic_depth: ClassVar[bool] = True
+    is_users: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         refusal = f"{type(self).__name__} has no stochastic depth, so its drop_path must be 0"
         require(self.has_stochastic_depth or not self.drop_path, refusal)
         super().__post_init__()
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """The height, width and channels of the images that its variables are made for."""
+        return self.image_size, self.image_width or self.image_size, self.in_channels
 
     @nn.nowrap
     def stages(self) -> Sequence[Stage]:
@@ -135,6 +146,18 @@ class Backbone(nn.Module):
             # jax 0.11 would fuse the whole last block into the mean, and can then give NaN.
             grid = jax.lax.optimization_barrier(grid)
         return grid.mean((1, 2), dtype=jnp.float32)
+
+    @nn.nowrap
+    def pooled(self, features: Features) -> jax.Array:
+        """What a classifier reads of the last `features`: the first prefix token, or the `pool`."""
+        if features.prefix is None:
+            return self.pool(features.grid)
+        return features.prefix[:, 0].astype(jnp.float32)
+
+    @nn.nowrap
+    def before_head(self, pooled: jax.Array) -> jax.Array:
+        """Any layers between the pooling and the head. It makes them inline, as a block does."""
+        return pooled
 
     @nn.nowrap
     def drop_rates(self, count: int) -> Iterator[float]:

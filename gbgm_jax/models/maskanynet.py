@@ -24,7 +24,7 @@ class MaskAnyNet(Backbone):
     """Any backbone, with its first `cut` stages doubled and then fused.
 
     Its stages have the channels and strides of the plain backbone's. Without reuse images, both
-    branches get the same input. Where `image_size`, `remat` or `frozen_stages` is left at its
+    branches get the same input. Where the images' shape, `remat` or `frozen_stages` is left at its
     default, it takes the plain backbone's.
 
     Attributes:
@@ -40,7 +40,7 @@ class MaskAnyNet(Backbone):
     has_stochastic_depth = False
 
     def __post_init__(self) -> None:
-        for option in ("image_size", "remat", "frozen_stages"):
+        for option in ("image_size", "image_width", "in_channels", "remat", "frozen_stages"):
             if getattr(self, option) == getattr(Backbone, option):  # It was left at its default.
                 object.__setattr__(self, option, getattr(self.backbone, option))
         super().__post_init__()

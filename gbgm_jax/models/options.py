@@ -3,6 +3,7 @@
 import dataclasses
 
 from gbgm_jax import masks
+from gbgm_jax.augment.options import is_users
 from gbgm_jax.errors import require_fraction
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.models.backbones import BACKBONES
@@ -10,6 +11,7 @@ from gbgm_jax.options import (
     Key,
     Options,
     Use,
+    Value,
     Values,
     below_one,
     found_by,
@@ -34,6 +36,8 @@ def _keys_of_reuse() -> dict[str, Key]:
 
 def may_drop_paths(name: str) -> bool:
     """Whether the backbone of this `name` has stochastic depth, or is not known."""
+    if is_users(name):
+        return False
     return name not in BACKBONES or BACKBONES[name]().has_stochastic_depth
 
 
@@ -65,7 +69,10 @@ class ModelOptions(Options):
     """The backbone, and the weights that it starts from."""
 
     name: str = "cifar_resnet20"
-    """See [Models](models.md). An empty name takes that of the weights."""
+    """See [Models](models.md). An empty name takes that of the weights, and `module:function` is
+    [a model of your own](python.md#your-model)."""
+    options: dict[str, Value] | None = None
+    """Further arguments of the backbone's family, or of your function. Weights bring their own."""
     pretrained: str = option("", use=Use.PATH)
     """A Hugging Face id, an export or a safetensors file."""
     input_size: int = option(0, use=Use.BY_TASK)

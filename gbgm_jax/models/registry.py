@@ -5,11 +5,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
-from gbgm_jax.errors import require, require_choice, require_positive
+import flax.linen as nn
+
+from gbgm_jax.errors import InputError, require, require_choice, require_positive
 from gbgm_jax.models.backbone import Backbone
 from gbgm_jax.models.backbones import BACKBONES
+from gbgm_jax.models.backbones.own import ModelFunction, OwnModel
 from gbgm_jax.models.backbones.restormer import Restormer
 from gbgm_jax.models.backbones.vit import ViT
 from gbgm_jax.models.heads.adcd import ADCDNet
@@ -21,6 +25,32 @@ from gbgm_jax.models.maskanynet import DecisionFusion, MaskAnyNet
 from gbgm_jax.models.network import Network
 
 FUSIONS = ("features", "image", "decision")
+
+
+def register(model: ModelFunction, name: str = "") -> str:
+    """Adds a model of your own to `BACKBONES`, for this process.
+
+    Args:
+        model: `model(classes)` gives a Linen module whose `__call__(images, train)` returns logits.
+            For MaskAnyNet it gives two such modules, a stem and the rest.
+        name: As `module:function`; by default the function's own.
+
+    Returns:
+        The name, for `model.name` or `create`.
+    """
+    require(
+        callable(model) and not isinstance(model, nn.Module),
+        "model must be a function from the number of classes to a module, such as its class",
+    )
+    inner = getattr(model, "func", model)
+    name = name or f"{inner.__module__}:{getattr(inner, '__name__', type(inner).__name__)}"
+    BACKBONES[name] = partial(OwnModel.of, model)
+    return name
+
+
+def is_users_model(name: str) -> bool:
+    """Whether `register` has put a model under this `name`."""
+    return getattr(BACKBONES.get(name), "func", None) == OwnModel.of
 
 
 def create_backbone(
@@ -46,9 +76,17 @@ def create_backbone(
         The backbone, as a Linen module.
     """
     require_choice("model", name, BACKBONES)
-    backbone = BACKBONES[name](**options)
+    try:
+        backbone = BACKBONES[name](**options)
+    except TypeError as error:
+        raise InputError(f"the model {name} does not take these options: {error}") from error
     if not maskanynet:
         return backbone
+    require(
+        not backbone.is_users or fusion != "features" or cut < len(backbone.stages()),
+        "MaskAnyNet needs your model as two modules, a stem and the rest, with a cut of 1; "
+        "or set model.maskanynet.fusion=image",
+    )
     require_choice("fusion", fusion, FUSIONS)
     require(fusion != "decision", "only a classifier's branches can be fused at the decision")
     return MaskAnyNet(backbone, 0 if fusion == "image" else cut, ffa_depth)
@@ -70,6 +108,9 @@ def create(
         The classifier, as a Linen module.
     """
     require_positive("num_classes", num_classes)
+    if is_users_model(name):
+        require(not dropout, "model.dropout goes before our head; put it into your own model")
+        options["classes"] = num_classes
     if options.get("maskanynet") and options.get("fusion") == "decision":
         del options["maskanynet"]
         return DecisionFusion(create_backbone(name, **options), num_classes, dropout)
@@ -209,6 +250,7 @@ def create_mae(
 
 NETWORKS: dict[str, Callable[..., Network]] = {
     "classification": create,
+    "multilabel": create,
     "reconstruction": lambda name, num_classes, **options: create_mae(name, **options),
     "segmentation": create_segmenter,
     "detection": create_detector,

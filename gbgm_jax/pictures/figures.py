@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
+import html
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -40,11 +42,16 @@ def colours_of(name: str, values: np.ndarray) -> np.ndarray:
     return colormaps[name](values, bytes=True)[..., :3]
 
 
+def in_rgb(image: np.ndarray) -> np.ndarray:
+    """An `[H, W, C]` image as it is drawn: its first three channels, repeated if it has fewer."""
+    return image[..., np.arange(3) % image.shape[-1]]
+
+
 def heat_map(values: np.ndarray, over: np.ndarray | None = None) -> np.ndarray:
     """`[H, W]` values as colours, from zero to their maximum, optionally over a uint8 image."""
     shares = values / max(float(values.max()), 1e-30)
     heat = colours_of("inferno" if over is None else "turbo", shares)
-    return heat if over is None else heat // 2 + over // 2
+    return heat if over is None else heat // 2 + in_rgb(over) // 2
 
 
 def picture_table(
@@ -95,7 +102,7 @@ def picture_sheet(pictures: Sequence[np.ndarray], titles: Sequence[Sequence[str]
 
 
 def _show(axis: Axes, picture: np.ndarray) -> None:
-    axis.imshow(picture, interpolation="nearest" if len(picture) < 240 else "auto")
+    axis.imshow(in_rgb(picture), interpolation="nearest" if len(picture) < 240 else "auto")
 
 
 def plain_label(text: str, most: int = 40) -> str:
@@ -105,6 +112,23 @@ def plain_label(text: str, most: int = 40) -> str:
 
 def _shortened(caption: str) -> str:
     return caption if len(caption) <= 28 else f"{caption[:12]}…{caption[-15:]}"
+
+
+def image_tag(content: bytes, kind: str, description: str) -> str:
+    """HTML that holds a picture's `content`, whose `kind` is `png` or `svg+xml`."""
+    address = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return f'<img src="{address}" alt="{html.escape(description)}">'
+
+
+def as_html(figure: Figure, description: str) -> str:
+    """HTML that holds `figure`, with a `description` for those who cannot see it."""
+    from matplotlib import rc_context  # noqa: PLC0415
+
+    drawn = io.BytesIO()
+    # Text stays text, so that the browser's fonts draw any script. The salt makes the ids repeat.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "gbgm"}):
+        figure.savefig(drawn, format="svg", metadata={"Date": None})
+    return image_tag(drawn.getvalue(), "svg+xml", description)
 
 
 def _digest(image: Image.Image) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.analysis.preview import first_batch
+from gbgm_jax.pictures.figures import in_rgb
 from gbgm_jax.pictures.images import save_image
 from gbgm_jax.study.plan import Run
 from gbgm_jax.train.trainer import Trainer
@@ -25,5 +26,6 @@ def draw_inputs(run: Run, seed: int, trainer: Trainer) -> None:
 
 def _cell(image: np.ndarray) -> np.ndarray:
     resampling = Image.Resampling.NEAREST if len(image) <= _SIDE else Image.Resampling.LANCZOS
-    resized = Image.fromarray(image).resize((_SIDE, _SIDE), resampling)
+    width = max(1, round(_SIDE * image.shape[1] / len(image)))
+    resized = Image.fromarray(in_rgb(image)).resize((width, _SIDE), resampling)
     return np.pad(np.asarray(resized), ((0, _GAP), (0, _GAP), (0, 0)), constant_values=255)

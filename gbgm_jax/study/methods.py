@@ -78,7 +78,7 @@ def settings_of(name: str, settings: Settings) -> Settings:
             given = portable_values(override(from_dict(given), {study.swept_key: value}))
         known = {**built_in_methods(settings, given), **custom}
         overrides = {**_UNMASKED, **settings.task_class.unmasked, **_overrides(plain, known, given)}
-        method = resolve(override(from_dict(given), overrides))
+        method = resolve(override(from_dict(given), overrides), data=settings.in_memory)
         if custom.keys() & {plain, *plain.split("+")}:
             method.refuse_idle()
         mixing = {k: v for k, v in overrides.items() if k == "mix.name" or v == ANOTHER_IMAGE}

@@ -1,22 +1,19 @@
 """A study's report as one HTML page that needs no other file. Every name in it is escaped."""
 
-import base64
-import io
 import os
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib import resources
 from pathlib import Path
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.figure import Figure
 
 from gbgm_jax.augment.degrading import CORRUPTIONS
 from gbgm_jax.config import read
 from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.options import Use
 from gbgm_jax.pictures.curves import learning_curves
+from gbgm_jax.pictures.figures import as_html, image_tag
 from gbgm_jax.study import inputs, plots, tables
 from gbgm_jax.study.notes import FAVOURED
 from gbgm_jax.study.plan import method_folder, run_folder
@@ -31,7 +28,7 @@ def page(summary: Summary, workdir: Path) -> str:
     """The page for the study in `workdir`, which has this `summary`."""
     sections = {
         "Differences": _differences(summary),
-        "The sweep": [_figure(plots.swept(summary), "Scores by value")] if summary.sweep else [],
+        "The sweep": [as_html(plots.swept(summary), "Scores by value")] if summary.sweep else [],
         "Every method against every other": _pairs(summary),
         "Other scores": _other_scores(summary),
         "Learning curves": _curves(summary),
@@ -51,6 +48,12 @@ def page(summary: Summary, workdir: Path) -> str:
     for title, parts in sections.items():
         lines += [_tag("h2", title), *parts] if parts else []
     return "\n".join([*lines, "</html>\n"])
+
+
+def for_a_notebook(summary: Summary) -> str:
+    """The verdict, the differences and the learning curves, in the notebook's own style."""
+    headline = f"<p>{_tag('strong', summary.headline)}</p>"
+    return "\n".join([headline, *_differences(summary), *_curves(summary)])
 
 
 def _tag(name: str, text: object, attributes: str = "") -> str:
@@ -73,22 +76,9 @@ def _table(rows: Iterable[Sequence[str]], words: int = 1, tints: np.ndarray | No
     return '<div class="wide"><table>\n' + "\n".join(lines) + "\n</table></div>"
 
 
-def _image(content: bytes, kind: str, description: str) -> str:
-    address = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-    return f'<img src="{address}" alt="{escape(description)}">'
-
-
-def _figure(figure: Figure, description: str) -> str:
-    drawn = io.BytesIO()
-    # Text stays text, so that the browser's fonts draw any script. The salt makes the ids repeat.
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gbgm"}):
-        figure.savefig(drawn, format="svg", metadata={"Date": None})
-    return _image(drawn.getvalue(), "svg+xml", description)
-
-
 def _differences(summary: Summary) -> list[str]:
     parts = [
-        _figure(plots.differences(summary), "Differences, with their intervals"),
+        as_html(plots.differences(summary), "Differences, with their intervals"),
         _table(tables.methods(summary), words=2),
     ]
     if summary.controls:
@@ -137,7 +127,7 @@ def _curves(summary: Summary) -> list[str]:
         logged = summary.settings.task_class.metric
     advice = "Each line is a mean over seeds. Masks and mixed labels raise the training loss."
     figure = learning_curves(logs, logged.name, logged.scale)
-    return [_figure(figure, "Loss and score by epoch"), _tag("p", advice)]
+    return [as_html(figure, "Loss and score by epoch"), _tag("p", advice)]
 
 
 def _class_means(finding: Finding, baseline: Finding, classes: int) -> np.ndarray:
@@ -176,7 +166,7 @@ def _robustness(summary: Summary) -> list[str]:
     names = [f"{main}_{kind}" for kind in ("occlusion", "corruption", *CORRUPTIONS)]
     if names[0] not in _measured(summary):
         return []
-    figure = _figure(plots.occlusion(summary), "Scores under occlusion")
+    figure = as_html(plots.occlusion(summary), "Scores under occlusion")
     advice = f"Every run sees the same degraded images. {FAVOURED}"
     return [figure, _score_table(summary, names), _tag("p", advice)]
 
@@ -186,7 +176,7 @@ def _inputs(summary: Summary, workdir: Path) -> list[str]:
     for finding in summary.findings:
         path = method_folder(finding.method, workdir) / inputs.FILE
         if path.exists():
-            picture = _image(path.read_bytes(), "png", f"Training images under {finding.method}")
+            picture = image_tag(path.read_bytes(), "png", f"Training images under {finding.method}")
             parts.append(f"<figure>{_tag('figcaption', finding.method)}{picture}</figure>")
     advice = (
         "These are the first images of the first batch, as the network gets them. A method may "

@@ -9,6 +9,7 @@ from gbgm_jax.config import Settings, from_dict, read
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import refuse_existing
 from gbgm_jax.locks import locked
+from gbgm_jax.options import Value
 from gbgm_jax.outputs import Outputs
 from gbgm_jax.progress import say
 from gbgm_jax.study import sweep
@@ -83,7 +84,11 @@ def report_from_folder(config: ConfigDict, workdir: Path) -> Summary:
     require_measured(
         settings.metric.name, finished, "; without --report-only they are scored again"
     )
-    of_the_runs = {"study.sweep": saved.study.sweep, "study.chosen": saved.study.chosen}
+    of_the_runs: dict[str, Value] = {
+        "study.sweep": saved.study.sweep,
+        "study.chosen": saved.study.chosen,
+    }
+    of_the_runs["data.source"] = saved.data.source
     if finished and not settings.model.name:  # The weights named it.
         of_the_runs["model.name"] = finished[0].folder.config().model.name
     settings = read(from_dict({**settings.values, **of_the_runs}))

@@ -6,11 +6,14 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from gbgm_jax import models
 from gbgm_jax.config import Settings, override, resolve
 from gbgm_jax.config.settings import nested, refuse_idle
 from gbgm_jax.data import DataOptions, Dataset
+from gbgm_jax.data.memory import Data
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import local_path, write_json
+from gbgm_jax.models.backbones.own import ModelFunction
 from gbgm_jax.progress import say
 from gbgm_jax.study import sweep
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
@@ -31,6 +34,8 @@ def compare(
     config: ConfigDict,
     workdir: str | Path,
     *,
+    data: Data = None,
+    model: ModelFunction | None = None,
     shard: tuple[int, int] = (0, 1),
     report_only: bool = False,
     flags: Collection[str] = (),
@@ -40,18 +45,23 @@ def compare(
     Args:
         config: What the methods share. Its `study` section names them.
         workdir: The study's folder, which is made if need be.
+        data: As for `train`, in place of `data.source`.
+        model: As for `train`, in place of `model.name`.
         shard: `(i, n)` trains only every `n`th run from the `i`th, but reports on them all.
         report_only: Report on what has finished. That needs neither the data nor the weights.
         flags: The keys that were set for this study alone. One that no method reads is refused.
 
     Returns:
-        Each method's scores and verdict. A shard that ends before the others have finished a sweep
-        returns the sweep's.
+        Each method's scores and verdict, which a notebook shows. A shard that ends before the
+        others have finished a sweep returns the sweep's.
     """
     workdir = local_path(workdir)
     if report_only:
+        if model is not None:
+            config = override(copy.deepcopy(config), {"model.name": models.register(model)})
         return report_from_folder(config, workdir)
-    settings = resolve(config)
+    settings = resolve(config, data=data, model=model)
+    data = settings.in_memory
     methods = method_settings(settings)
     refuse_unread(settings, methods, flags)
     _check_options(settings, shard)
@@ -62,12 +72,14 @@ def compare(
             check_report_files(workdir)
             choosing = sweep.choosing_config(settings)
             say(f"choosing {settings.study.swept_key} on held-out training images")
-            found = compare(choosing, workdir / sweep.FOLDER, shard=shard)
+            found = compare(choosing, workdir / sweep.FOLDER, data=data, shard=shard)
             if any(outcome.is_waiting for outcome in found.outcomes):
                 return found
             chosen = sweep.best_values(settings, found)
             say("chose " + ", ".join(f"{value} for {name}" for name, value in chosen.items()))
-        settings = resolve(override(copy.deepcopy(config), {"study.chosen": chosen}))
+        settings = resolve(
+            override(copy.deepcopy(config), {"study.chosen": chosen}), data=data, model=model
+        )
         methods = method_settings(settings)
     if settings.given["mask.prob"] is None:
         methods = {name: as_begun(m, runs_of(name, workdir)) for name, m in methods.items()}

@@ -34,7 +34,7 @@ class Finding:
         return float(scores.std(ddof=1)) if len(scores) > 1 else None
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Summary:
     """What a study found.
 
@@ -59,6 +59,14 @@ class Summary:
     headline: str
     notes: Sequence[str]
     sweep: "Summary | None" = None
+
+    def __repr__(self) -> str:
+        return self.headline
+
+    def _repr_html_(self) -> str:
+        from gbgm_jax.study.page import for_a_notebook  # noqa: PLC0415 - it imports this module
+
+        return for_a_notebook(self)
 
     @property
     def title(self) -> str:

@@ -1,5 +1,6 @@
 """Builds the parts that tasks share from their options."""
 
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -20,6 +21,11 @@ from gbgm_jax.options import Value, Values
 from gbgm_jax.tasks.options import TaskSettings
 
 ReuseFunction = Callable[..., tuple[jax.Array, jax.Array]]
+# The options of a backbone that other keys of the config set.
+OWN_KEYS = (
+    *("image_size", "image_width", "in_channels", "norm_epsilon", "drop_path", "remat"),
+    *("frozen_stages", "dropout", "maskanynet", "fusion", "cut", "ffa_depth"),
+)
 
 
 def mask_function(options: MaskOptions, name: str) -> Callable[..., jax.Array]:
@@ -38,7 +44,7 @@ def users_function(name: str, arguments: Values | None = None) -> Callable[..., 
     try:
         function: Callable[..., Any] = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(f"cannot load the mask {name}: {error}") from error
+        raise InputError(f"cannot load {name}: {error}") from error
     if not arguments:
         return function
     try:
@@ -85,9 +91,17 @@ def build_reusing(options: MaskAnyNetOptions) -> Reusing | None:
 def backbone_options(settings: TaskSettings) -> dict[str, Value]:
     """Those arguments of `models.create_backbone` that decide what a trained model computes."""
     model, second = settings.model, settings.model.maskanynet
-    options: dict[str, Value] = {"image_size": model.input_size or settings.data.image_size}
+    data, given = settings.data, model.options or {}
+    if is_users(model.name):
+        given = {"arguments": given}
+    if model.input_size:
+        width = round(data.image_width * model.input_size / data.image_size)
+        data = dataclasses.replace(data, image_size=model.input_size, image_width=width)
+    for name in given.keys() & set(OWN_KEYS):
+        raise InputError(f"model.options cannot set {name}, which has a key of its own")
+    options: dict[str, Value] = {**data.shape_options, **given}
     if model.norm_epsilon is not None:
-        require(model.name.startswith("vit_"), "model.norm_epsilon applies only to ViTs")
+        require(model.name.startswith("vit"), "model.norm_epsilon applies only to ViTs")
         options["norm_epsilon"] = model.norm_epsilon
     if second.enabled and second.fusion != "none":
         options.update(
@@ -114,4 +128,7 @@ def build_augmentation(settings: TaskSettings) -> Augmentation:
 def build_resizer(settings: TaskSettings) -> Resizer:
     """What brings an image to `settings.data.image_size`, on the host."""
     data, scale = settings.data, settings.augment.scale_for("resized")
-    return Resizer(data.image_size, data.resize, data.crop_fraction, data.interpolation, scale)
+    shape = data.image_width, data.channels
+    return Resizer(
+        data.image_size, data.resize, data.crop_fraction, data.interpolation, scale, *shape
+    )

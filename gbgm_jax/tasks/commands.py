@@ -70,6 +70,7 @@ class TaskCommands(abc.ABC):
         ignores: The other shared keys that it does not read. Setting one is refused.
         crops: The values of `augment.crop` that it can follow.
         labelled: Whether it reads the data's labels.
+        takes_arrays: Whether it can train on labelled images that are in memory.
         reads: The kind of data in `data.layouts.kinds` for which `check` chooses it, if any.
         suggested_config: The bundled config that `check` then names.
         for_hub_weights: Settings for pretrained weights, which come with none of their own.
@@ -86,6 +87,7 @@ class TaskCommands(abc.ABC):
     ignores: ClassVar[tuple[str, ...]] = ()
     crops: ClassVar[tuple[str, ...]] = ("pad", "resized", "none")
     labelled: ClassVar[bool] = True
+    takes_arrays: ClassVar[bool] = False
     reads: ClassVar[str] = ""
     suggested_config: ClassVar[str] = ""
     for_hub_weights: ClassVar[Values] = {}

@@ -52,6 +52,10 @@ class ImageTask(TaskCommands, Task):
             model.frozen_stages <= stages,
             f"model.frozen_stages is {model.frozen_stages}, but the model has {stages} stages",
         )
+        if self.model.backbone.plain().is_users:
+            for key in ("layer_decay", "head_rate"):
+                needs = f"train.{key} needs to know a model's layers, so it must be 1 for your own"
+                require(getattr(settings.train, key) == 1, needs)
         self.resizer = builders.build_resizer(settings)
         self.normalisation = Normalisation(settings.data.mean, settings.data.std)
         self.augmentation = builders.build_augmentation(settings)
@@ -98,7 +102,7 @@ class ImageTask(TaskCommands, Task):
         return self.model.fitted_to(variables, self.network_inputs(self.normalisation(images)))
 
     def _random_variables(self, key: jax.Array) -> Variables:
-        images = jax.ShapeDtypeStruct((1, self.input_size, self.input_size, 3), jnp.float32)
+        images = jax.ShapeDtypeStruct((1, *self.model.backbone.input_shape), jnp.float32)
         return dict(self.model.lazy_init(key, images))
 
     def rate_scales(self, params: Tree) -> Tree:

@@ -39,6 +39,8 @@ class FittingOptions(Options):
     [where that is fast](accelerators.md#what-depends-on-the-device). Weights stay float32."""
     label_smoothing: float = option(0.0, below_one, use=Use.BY_TASK)
     """For classification, segmentation and tampering."""
+    balance: str = option("none", one_of("none", "weights", "sampling"), use=Use.BY_TASK)
+    """Give [each class the same say](data.md#unbalanced-classes), by `weights` or `sampling`."""
     head_rate: float = 1.0
     """A factor on the rate of everything outside the backbone."""
     layer_decay: float = option(1.0, require_fraction)

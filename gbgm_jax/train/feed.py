@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from gbgm_jax.data import Examples
-from gbgm_jax.data.loader import in_parallel, load_batches, shuffled_indices
+from gbgm_jax.data.loader import in_parallel, load_batches
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.trees import Batch
@@ -116,7 +116,7 @@ class Feed:
     def _chosen(self, seed: int, step: int) -> tuple[np.ndarray, np.ndarray]:
         """The indices of a training step's examples, and their places in the run."""
         places = step * self.batch_size + self._share
-        return shuffled_indices(seed, self.count, places).astype(np.int32), places
+        return self._examples.indices_at(seed, places).astype(np.int32), places
 
     def _marks(self, seed: int, indices: np.ndarray, places: np.ndarray) -> Batch:
         return self._devices.shard(self._examples.marks(seed, indices, places))

@@ -9,37 +9,51 @@ from ml_collections import ConfigDict
 from gbgm_jax.config import Settings, resolve
 from gbgm_jax.config.settings import refuse_idle
 from gbgm_jax.data import Dataset
+from gbgm_jax.data.memory import Data
 from gbgm_jax.errors import InputError
+from gbgm_jax.models.backbones.own import ModelFunction
 from gbgm_jax.progress import say
 from gbgm_jax.train.best import Best
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.loop import Loop
 from gbgm_jax.train.origins import origins_of
+from gbgm_jax.train.result import Finished
 from gbgm_jax.train.run_folder import Result, RunFolder, as_begun
 from gbgm_jax.train.trainer import Trainer
 from gbgm_jax.train.writer import Writer
 
 
-def train(config: ConfigDict, workdir: str | Path) -> Result:
+def train(
+    config: ConfigDict,
+    workdir: str | Path,
+    *,
+    data: Data = None,
+    model: ModelFunction | None = None,
+) -> Finished:
     """Trains a model, or resumes its run.
 
     Args:
         config: From `load_config` or `base_config`. A key that you set to no effect is refused.
         workdir: The run's folder, which is made if need be.
+        data: In place of `data.source`: the result of `data.from_arrays`; anything with a length
+            whose items are an image and a label, as a pair or a dict; or a dict of those by split.
+        model: In place of `model.name`: a function from the number of classes to a Linen module
+            with `__call__(images, train)`, or to two of them, a stem and the rest.
 
     Returns:
         What `result.json` holds: the last `step`, its `metrics`, the count of `parameters`, and
         the count of `copies` of training images among those that were scored. Under
         `train.keep_best` the metrics are those of `best_step`, and `last_metrics` are added.
+        Its `model` is the trained one, and a notebook shows its curves.
     """
-    settings = resolve(config)
+    settings = resolve(config, data=data, model=model)
     settings.refuse_idle()
     run = RunFolder(workdir)
     if config.mask.prob is None:
         settings = as_begun(settings, [run])
     dataset = settings.open_dataset(run.has_early_rules)
     refuse_idle(settings.chosen, settings.data.idle_on(dataset.holds_out))
-    return finish_run(settings, run, dataset)
+    return Finished(finish_run(settings, run, dataset), run, settings.task_class.metric)
 
 
 def finish_run(

@@ -1,20 +1,24 @@
-"""What a run is made from, besides its settings and its data: weights, and the user's own masks."""
+"""What a run is made from, besides its settings and its data: weights, and the user's own code."""
 
 import functools
 import hashlib
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+import flax
 import jax
 import jax.numpy as jnp
 
-from gbgm_jax import masks
+from gbgm_jax import masks, models
 from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import is_mixing
 from gbgm_jax.config import Settings
 from gbgm_jax.config.settings import declared_keys
+from gbgm_jax.data import DataOptions
+from gbgm_jax.models.registry import is_users_model
 from gbgm_jax.models.weights.hub import weight_files
 from gbgm_jax.options import Use
 from gbgm_jax.target import Target
@@ -22,24 +26,42 @@ from gbgm_jax.tasks.builders import users_function
 
 Origin = dict[str, str]  # Hashes of one file or function.
 # The keys that may name a function of the user's, each with the key of its arguments.
-_FUNCTION_KEYS = {
+FUNCTION_KEYS = {
     "mask.name": "mask.options",
     "mix.name": "mix.options",
     "model.maskanynet.strategy": "",
 }
-_TRACED_BATCH = 8
+_TRACED_BATCH, _TRACED_CLASSES = 8, 10
 
 
 def origins_of(settings: Settings) -> dict[str, Origin]:
     """The `Origin` of each deciding key that names a local file, or a function of the user's."""
     keys, origins = declared_keys(), {}
     for name, value in settings.deciding().items():
-        if name in _FUNCTION_KEYS and is_users(value):
-            arguments = settings.values.get(_FUNCTION_KEYS[name])
-            origins[name] = _of_function(users_function(value, arguments), settings.data.image_size)
+        if name in FUNCTION_KEYS and is_users(value):
+            arguments = settings.values.get(FUNCTION_KEYS[name])
+            function = users_function(value, arguments)
+            origins[name] = _of_function(function, _inputs_of(function, settings.data))
+        elif name == "model.name" and is_users_model(value):
+            origins[name] = of_model(settings)
         elif Use.PATH in keys[name].use and Path(value).is_absolute():
             origins[name] = {"content": _of_files(weight_files(value))}
     return origins
+
+
+def of_model(settings: Settings) -> Origin:
+    """The `Origin` of the user's own model that `settings` name: how it starts and computes."""
+    options = {**settings.data.shape_options, "arguments": settings.model.options}
+
+    def started(key: jax.Array, images: jax.Array) -> object:
+        model = models.create(settings.model.name, _TRACED_CLASSES, **options)
+        variables = model.init(key, images)
+        trained = model.apply(variables, images, train=True, rngs={"dropout": key}, mutable=True)
+        return trained, model.apply(variables, images)
+
+    shape = (_TRACED_BATCH, *settings.data.sides, settings.data.channels)
+    hers = getattr(models.BACKBONES[settings.model.name], "args")[0]  # noqa: B009
+    return _of_function(started, [jax.ShapeDtypeStruct(shape, jnp.float32)], hers)
 
 
 def has_changed(before: Origin, now: Origin) -> bool:
@@ -72,22 +94,33 @@ def _of_files(paths: Iterable[Path]) -> str:
     return _hash(_of_file(path, state.st_size, state.st_ctime_ns) for path, state in states.items())
 
 
-def _of_function(function: Callable[..., object], side: int) -> Origin:
-    module = inspect.getmodule(inspect.unwrap(getattr(function, "func", function)))
+def _of_function(
+    function: Callable[..., object], arrays: Sequence[jax.ShapeDtypeStruct], hers: Any = None
+) -> Origin:
+    """`function` takes a key and `arrays`. It is the user's own, or else calls `hers`."""
+    hers = hers or function
+    module = inspect.getmodule(inspect.unwrap(getattr(hers, "func", hers)))
     ours = sorted(Path(masks.__file__).parent.glob("*.py"))
     return {
-        "program": _program(function, side),
+        "program": _program(function, arrays),
         "source": _of_files([Path(getattr(module, "__file__", None) or "")]),
-        "libraries": _hash([jax.__version__, _of_files(ours)]),
+        "libraries": _hash(
+            [jax.__version__, _of_files(ours)] + [flax.__version__] * (hers is not function)
+        ),
     }
 
 
-def _program(function: Callable[..., object], side: int) -> str:
+def _inputs_of(function: Callable[..., object], data: DataOptions) -> list[jax.ShapeDtypeStruct]:
+    """What a mask, a reuse function or a mixing function takes after its key."""
+    image = (*data.sides, data.channels)
+    if not is_mixing(function):
+        return [jax.ShapeDtypeStruct(image, jnp.uint8)]
+    images = jax.ShapeDtypeStruct((_TRACED_BATCH, *image), jnp.uint8)
+    return [images, jax.ShapeDtypeStruct((_TRACED_BATCH, _TRACED_CLASSES), jnp.float32)]
+
+
+def _program(function: Callable[..., object], arrays: Sequence[jax.ShapeDtypeStruct]) -> str:
     """A hash of what `function` computes; nothing if it calls back into Python."""
-    arrays = [jax.ShapeDtypeStruct((side, side, 3), jnp.uint8)]
-    if is_mixing(function):
-        images = jax.ShapeDtypeStruct((_TRACED_BATCH, side, side, 3), jnp.uint8)
-        arrays = [images, jax.ShapeDtypeStruct((_TRACED_BATCH, 10), jnp.float32)]
     try:
         with Target("cpu").chosen():
             traced = jax.jit(lambda *given: function(*given)).trace(

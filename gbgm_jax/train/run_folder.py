@@ -201,7 +201,7 @@ def as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
         return settings
     say(f"{mask.name} keeps the mask.prob of {mask.prob:g} that it began with")
     kept = read(from_dict({**settings.values, "mask.prob": mask.prob}))
-    return dataclasses.replace(kept, chosen=settings.chosen)
+    return dataclasses.replace(kept, chosen=settings.chosen, in_memory=settings.in_memory)
 
 
 def seen_by(settings: Settings, dataset: Dataset) -> Seen:

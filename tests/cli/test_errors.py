@@ -25,7 +25,7 @@ def refusal(capsys, caplog):
         ("mask.gbgm.ratoi", 0.2, "did you mean 'mask.gbgm.ratio'"),
         ("mask.gbgm.ratio", 10, "ratio must be between 0 and 1"),
         ("mask.name", "gbmg", "unknown mask 'gbmg'"),
-        ("mask.name", "no_such_module:mask", "cannot load the mask"),
+        ("mask.name", "no_such_module:mask", "cannot load no_such_module:mask"),
         ("mask.prob", 2, "mask.prob"),
         ("model.name", "alexnet", "unknown model 'alexnet'"),
         ("train.epochs", "many", "train.epochs must be a number"),

@@ -24,6 +24,7 @@ PARAMETERS = {
     "resnet34": 21_797_672,
     "resnet50": 25_557_032,
     "resnet101": 44_549_160,
+    "wrn_28_10": 36_479_194,
     "efficientnet_b0": 5_288_548,
     "efficientnet_l2": 480_309_308,
     "efficientnetv2_s": 21_458_488,
@@ -48,7 +49,9 @@ def test_stages_describe_their_outputs_and_parameters_are_as_published(name):
     wrapped = functools.partial(models.MaskAnyNet(backbone).init_with_output, train=False)
     assert jax.eval_shape(wrapped, KEY, images)[0] == outputs
     if name in PARAMETERS:
-        head = (backbone.stages()[-1].channels + 1) * (10 if name.startswith("cifar") else 1000)
+        head = (backbone.stages()[-1].channels + 1) * (
+            10 if name.startswith(("cifar", "wrn")) else 1000
+        )
         body = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
         assert body + head == PARAMETERS[name]
 

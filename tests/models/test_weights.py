@@ -140,3 +140,21 @@ def test_a_head_is_kept_only_for_its_own_classes(folder, tmp_path, classes, kept
     heads = [tree["params"]["head"]["kernel"] for tree in (start, variables)]
     assert np.array_equal(*heads) == kept
     chex.assert_trees_all_equal(start["params"]["backbone"], variables["params"]["backbone"])
+
+
+@pytest.mark.parametrize(
+    ("config", "what"),
+    [
+        ({"model_type": "beit"}, "a model of the type beit"),
+        ({"model_type": "dinov2", "hidden_act": "silu"}, "a dinov2 with the activation silu"),
+        (
+            {"architecture": "regnety_040", "pretrained_cfg": {"input_size": [3, 8, 8]}},
+            "regnety_040",
+        ),
+    ],
+)
+def test_an_unsupported_checkpoint_is_named_as_such(config, what, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    for name in ("", "resnet18"):
+        with pytest.raises(InputError, match=f"{what}, which is not supported"):
+            models.pretrained(tmp_path, name=name)

@@ -22,25 +22,33 @@ class Scaling(NamedTuple):
     Attributes:
         levels: The values that become black and white. Without them, integers of up to 16 bits
             have their type's range, floats from 0 to 1 have that range, and any other is an error.
+            Under `bands`, there may be such a pair for each band, one after another.
         stretches: Any other is stretched from its own minimum to its maximum instead.
         first_band: A TIFF of more bands than can be shown gives its first, in place of an error.
+        bands: If set, every image has this many channels, and none is taken for a colour.
     """
 
     levels: tuple[float, ...] = ()
     stretches: bool = False
     first_band: bool = False
+    bands: int = 0
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Scaling":
         """From what JSON has `stored` of its fields."""
-        return cls(tuple(stored["levels"]), stored["stretches"], stored["first_band"])
+        return cls(
+            tuple(stored["levels"]),
+            stored["stretches"],
+            stored["first_band"],
+            stored.get("bands", 0),
+        )
 
     def to_eight_bits(self, values: np.ndarray, bits: int | None) -> np.ndarray:
         """`values` as uint8. `bits` is the depth of unsigned integers, if it is at most 16."""
         fractional = values.dtype.kind == "f"
         if self.levels:
-            low, high = self.levels
-            shares = np.nan_to_num((values - np.float64(low)) / (high - low))
+            lows, highs = np.reshape(self.levels, (-1, 2)).T.astype(float)
+            shares = np.nan_to_num((values - lows) / (highs - lows))
             return np.rint(255 * shares.clip(0, 1)).astype(np.uint8)
         values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
         low, high = (0, 2**bits - 1) if bits else (float(values.min()), float(values.max()))
@@ -193,8 +201,11 @@ def _require_one_picture(tiff: Any, bands: int, shown: int) -> None:
     first = tiff.pages.first
     pages = sum(page.shape == first.shape for page in tiff.pages[:_MOST_PAGES_COUNTED])
     advice = "save the one or three that matter as a grey or an RGB image"
-    require(bands <= shown, f"it has {bands} bands; {advice}")
-    require(max(pages, first.imagedepth) == 1, f"it has several bands or pages; {advice}")
+    require(bands <= shown, f"it has {bands} bands; set data.channels={bands}, or {advice}")
+    require(
+        max(pages, first.imagedepth) == 1,
+        f"it has several bands or pages; set data.channels, or {advice}",
+    )
 
 
 def _pillow_reads_rightly(file: BinaryIO) -> bool:

@@ -15,6 +15,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
+from gbgm_jax.data.decode.bands import read_bands
 from gbgm_jax.data.decode.deep_images import EACH_ALONE, Deep, Scaling, from_pillow, from_tiff
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.extras import MissingExtraError, import_extra
@@ -70,7 +71,13 @@ def decode(
 ) -> Image.Image:
     """`load_image` as a Pillow image in RGB. The arguments are those of `opened`."""
     with opened(file, name, at_least, scaling) as image:
-        return _to_srgb(image)
+        return to_srgb(image)
+
+
+def band_values(file: Readable, name: str, count: int) -> np.ndarray:
+    """The `[H, W, count]` values of the TIFF called `name`."""
+    with _reading(file, name) as stream:
+        return read_bands(stream, name, count)
 
 
 def deep_values(file: Readable, name: str) -> np.ndarray | None:
@@ -189,7 +196,8 @@ def _reading(file: Readable, name: str) -> Iterator[BinaryIO]:
         raise InputError(f"cannot read {name}: {reason}") from error
 
 
-def _to_srgb(image: Image.Image) -> Image.Image:
+def to_srgb(image: Image.Image) -> Image.Image:
+    """An `image` of any mode as RGB, by its colour profile and with transparency on white."""
     profile = image.info.get("icc_profile")
     alpha = None
     if image.has_transparency_data:

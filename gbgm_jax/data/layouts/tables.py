@@ -21,7 +21,7 @@ VALIDATION_TABLES = ("val_annotations.txt", "LOC_val_solution.csv")
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 # Patterns for a column's name with only its letters left, best first.
-_COLUMNS = {
+COLUMNS = {
     "path": (
         *("path", "filepath", "imagepath", "filename", "file", "image"),
         r"(image|img|file|photo|picture|f)(file)?(name|path|id)?s?|paths|name|id",
@@ -36,7 +36,7 @@ _COLUMNS = {
 }
 _KAGGLE_COLUMNS = {"path": ("imageid",), "label": ("predictionstring",)}
 _SPLIT_COLUMNS = ("subset", "set", "partition", "splits", "splitname")
-_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _IMAGE_ENDING = re.compile(rf"({'|'.join(map(re.escape, EXTENSIONS))})\b", re.IGNORECASE)
 
 
@@ -47,7 +47,9 @@ class Table(NamedTuple):
     notes: list[str]
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
+    """A CSV as it is written."""
+
     header: list[str]
     places: dict[str, int]  # Of the columns, by role.
     rows: list[tuple[int, list[str]]]  # Each row's line, and its cells.
@@ -71,7 +73,7 @@ def _letters(cell: str) -> str:
 
 
 def _find_header(
-    path: Path, lines: Iterator[str], columns: Mapping[str, tuple[str, ...]]
+    path: Path, lines: Iterator[str], columns: Mapping[str, tuple[str, ...]], needed: Sequence[str]
 ) -> tuple[int, str, list[str], dict[str, int]]:
     """Consumes `lines` up to the header. Returns its line, separator, cells and columns."""
     for number, line in enumerate(itertools.islice(lines, _MOST_TITLE_LINES), start=1):
@@ -82,19 +84,22 @@ def _find_header(
                 fits = ([i for i, n in enumerate(names) if re.fullmatch(p, n)] for p in patterns)
                 if places := next(filter(None, fits), None):
                     found[role] = places
-            if "path" in found and "label" in found:
+            if found.keys() >= set(needed) and len(cells) > 1:
                 for role, places in found.items():
                     rivals = " and ".join(dict.fromkeys(repr(names[place]) for place in places))
                     require(len(places) == 1, f"{path} has two columns named {rivals} for {role}s")
                 return number, separator, cells, {role: at[0] for role, at in found.items()}
-    wanted = f"{columns['path'][0]!r} and {columns['label'][0]!r}"
+    wanted = " and ".join(repr(columns[role][0]) for role in needed)
     raise InputError(f"{path} needs a header row with the columns {wanted}")
 
 
-def _read_rows(path: Path, columns: Mapping[str, tuple[str, ...]]) -> _Rows:
+def read_rows(
+    path: Path, columns: Mapping[str, tuple[str, ...]], needed: Sequence[str] = ("path", "label")
+) -> Rows:
+    """The CSV at `path`, below the first line that names the `needed` ones of the `columns`."""
     lines, rows, line = text_lines(path), [], 1
     try:
-        header_line, separator, header, places = _find_header(path, lines, columns)
+        header_line, separator, header, places = _find_header(path, lines, columns, needed)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         line, width = header_line + 1, len(header)
         for row in reader:
@@ -110,14 +115,14 @@ def _read_rows(path: Path, columns: Mapping[str, tuple[str, ...]]) -> _Rows:
             line = following
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}; is a quote left open?") from error
-    return _Rows(header, places, rows)
+    return Rows(header, places, rows)
 
 
 def _holds_a_row(cell: str, separator: str) -> bool:
     return any(separator in line and _IMAGE_ENDING.search(line) for line in cell.splitlines()[1:])
 
 
-def _splits_of(path: Path, table: _Rows, by_content: bool) -> list[str]:
+def splits_of(path: Path, table: Rows, by_content: bool = True) -> list[str]:
     """What each row says of its split. A column that holds splits counts under any name."""
     found = {}
     for place, title in enumerate(table.header):
@@ -128,9 +133,9 @@ def _splits_of(path: Path, table: _Rows, by_content: bool) -> list[str]:
             continue
         values, flagged = set(cells), split_named(_letters(title).removeprefix("is"))
         named = set(map(split_named, values))
-        if _letters(title).startswith("is") and flagged and {*map(str.lower, values)} <= {*_FLAGS}:
+        if _letters(title).startswith("is") and flagged and {*map(str.lower, values)} <= {*FLAGS}:
             other = "val" if flagged == "train" else "train"
-            found[place] = [flagged if _FLAGS[cell.lower()] else other for cell in cells]
+            found[place] = [flagged if FLAGS[cell.lower()] else other for cell in cells]
         elif _letters(title) in _SPLIT_COLUMNS or ("train" in named and named & {"val", "test"}):
             found[place] = cells
     titles = " and ".join(repr(table.header[place]) for place in found)
@@ -151,17 +156,23 @@ def _folder_of_files(path: Path, first: str) -> str:
 
 def list_table(path: Path, early_rules: bool = False) -> Table:
     """Reads the CSV at `path`. Under `early_rules`, only a column called `split` gives splits."""
-    table = _read_rows(path, _COLUMNS)
+    table = read_rows(path, COLUMNS)
+    return listed(path, table, splits_of(path, table, by_content=not early_rules))
+
+
+def listed(path: Path, table: Rows, splits: Sequence[str], labels: Sequence[str] = ()) -> Table:
+    """The files of the `table` at `path`, in their `splits`. Any `labels` replace its own."""
     require(table.rows, f"{path} lists no images")
-    splits = _splits_of(path, table, by_content=not early_rules)
+    roles = {role: at for role, at in table.places.items() if role != "label" or not labels}
     files = [row[table.places["path"]].replace("\\", "/") for _, row in table.rows]
     start, folder = _folder_of_files(path, files[0]), str(path.parent)
     listings: dict[str, Listing] = {}
     spellings: dict[tuple[str, str], str] = {}
     group_splits: dict[str, str] = {}
     seen = set()
-    for (line, cells), name, split_cell in zip(table.rows, files, splits, strict=True):
-        where, row = f"{path}, line {line}", {role: cells[at] for role, at in table.places.items()}
+    for place, (line, cells) in enumerate(table.rows):
+        name, split_cell = files[place], splits[place]
+        where, row = f"{path}, line {line}", {role: cells[at] for role, at in roles.items()}
         for role, value in row.items():
             require(value, f"{where}: the {role} is empty")
         file = os.path.normpath(os.path.join(start, name))
@@ -176,7 +187,7 @@ def list_table(path: Path, early_rules: bool = False) -> Table:
             require(first == text, f"{where}: the {role} {text!r} is also written {first!r}")
         listing = listings.setdefault(split, Listing())
         listing.paths.append(file)
-        listing.classes.append(row["label"])
+        listing.classes.append(labels[place] if labels else row["label"])
         if group := row.get("group"):
             other = group_splits.setdefault(group, split)
             require(other == split, f"{where}: the group {group!r} is in {other} and in {split}")
@@ -202,15 +213,35 @@ def _unlisted(root: Path, listed: Sequence[str]) -> list[str]:
     return sorted(present.difference(listed))
 
 
-def open_table(path: Path, for_a_model: bool = False, early_rules: bool = False) -> Found:
-    """The files that the CSV at `path` lists, as for `from_listings` and `list_table`."""
-    listings, notes = list_table(path, early_rules)
-    require(for_a_model or "train" in listings, f"{path} lists no training images")
+def left_out(path: Path, table: Table) -> list[str]:
+    """Notes on the images and the tables that lie beside the `table` at `path`."""
+    notes, listings = [], table.listings
     if rest := _unlisted(path.parent, [file for part in listings.values() for file in part.paths]):
         notes.append(f"left out {counted(len(rest), 'image')} that it does not list ({rest[0]})")
     tables = [other.name for other in sorted(path.parent.glob(f"*{path.suffix}")) if other != path]
     if others := [name for name in tables if meaning_of(stem_of(name)).split]:
         notes.append(f"left out {', '.join(others)}; one table with a split column can hold all")
+    return notes
+
+
+def _require_single_labels(path: Path, names: set[str]) -> None:
+    """Each combination of labels would otherwise become a class of its own."""
+    for name in sorted(names):
+        parts = {part.strip() for part in re.split("[;|]", name)}
+        require(
+            len(parts) == 1 or not parts & names,
+            f"{path} has the label {name!r}, which looks like several; "
+            "set task=multilabel, or rename that class",
+        )
+
+
+def open_table(path: Path, for_a_model: bool = False, early_rules: bool = False) -> Found:
+    """The files that the CSV at `path` lists, as for `from_listings` and `list_table`."""
+    table = list_table(path, early_rules)
+    listings, notes = table.listings, [*table.notes, *left_out(path, table)]
+    require(for_a_model or "train" in listings, f"{path} lists no training images")
+    if not (for_a_model or early_rules):
+        _require_single_labels(path, set(listings["train"].classes))
     found = from_listings(str(path.parent), listings, for_a_model)
     return found._replace(layout="a table", notes=notes)
 
@@ -218,7 +249,7 @@ def open_table(path: Path, for_a_model: bool = False, early_rules: bool = False)
 def read_validation_labels(path: Path) -> dict[str, str]:
     """Reads one of `VALIDATION_TABLES`: each file's WordNet id, by its name with no ending."""
     if path.suffix == ".csv":
-        _, at, table = _read_rows(path, _KAGGLE_COLUMNS)
+        _, at, table = read_rows(path, _KAGGLE_COLUMNS)
         rows = [[cells[at["path"]], *cells[at["label"]].split()] for _, cells in table]
     else:
         rows = [line.split() for line in text_lines(path) if line.strip()]

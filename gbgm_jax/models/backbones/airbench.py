@@ -18,7 +18,6 @@ from gbgm_jax.models.layers.basic import batch_norm, conv, gelu
 from gbgm_jax.models.layers.cpu_forms.products import flat_product
 from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 
-_PATCH_VALUES = 2 * 2 * 3
 _LEAST_VARIANCE = 5e-4  # Keeps the whitening from blowing up directions that hold only noise.
 
 
@@ -36,7 +35,7 @@ class Airbench(Backbone):
 
     @nn.nowrap
     def stages(self) -> list[Stage]:
-        stages = [Stage(2 * _PATCH_VALUES, 1, {"stem": on_grid(_stem)})]
+        stages = [Stage(2 * 4 * self.in_channels, 1, {"stem": on_grid(_stem)})]
         for number, width in enumerate(self.widths, start=1):
             stages.append(Stage(width, 2**number, {f"group{number}": on_grid(_group, width=width)}))
         return stages
@@ -55,9 +54,9 @@ class _Whitening(nn.Module):
         padded = jnp.pad(images, ((0, 0), (0, 1), (0, 1), (0, 0)), "edge")
         corners = [padded[:, :-1, :-1], padded[:, :-1, 1:], padded[:, 1:, :-1], padded[:, 1:, 1:]]
         patches = jnp.concatenate(corners, axis=-1).astype(jnp.float32)
-        basis = self.variable(CONSTANTS, "basis", jnp.eye, _PATCH_VALUES)
+        basis = self.variable(CONSTANTS, "basis", jnp.eye, patches.shape[-1])
         if self.is_mutable_collection(CONSTANTS) and not self.is_initializing():
-            basis.value = _whitening_basis(patches.reshape(-1, _PATCH_VALUES))
+            basis.value = _whitening_basis(patches.reshape(-1, patches.shape[-1]))
         both_signs = jnp.hstack([basis.value, -basis.value])
         return flat_product(patches, both_signs).astype(images.dtype)
 

@@ -88,7 +88,8 @@ class EfficientNet(Backbone):
     @nn.nowrap
     def stages(self) -> list[Stage]:
         def widened(channels: int) -> int:
-            return 8 * int(channels * self.width / 8 + 0.5)
+            rounded = 8 * int(channels * self.width / 8 + 0.5)
+            return rounded + 8 * (rounded < 0.9 * channels * self.width)
 
         style = Style(self.tensorflow)
         total, dilation, most = (1 if self.low_resolution else 2), 1, self.output_stride

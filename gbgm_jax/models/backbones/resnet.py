@@ -20,6 +20,7 @@ class ResNet(Backbone):
             shortcuts that average before they project.
         project_first: The first block's shortcut projects even at an equal width, as in RT-DETR.
         output_stride: Stages past this stride are dilated instead.
+        width: The stem's channels, from which the stages' follow.
     """
 
     counts: tuple[int, ...]
@@ -28,15 +29,16 @@ class ResNet(Backbone):
     deep: bool = False
     project_first: bool = False
     output_stride: int = 32
+    width: int = 64
 
     @nn.nowrap
     def stages(self) -> list[Stage]:
         total, dilation, most = (1 if self.low_resolution else 4), 1, self.output_stride
-        stem = on_grid(_stem, low_resolution=self.low_resolution, deep=self.deep)
-        stages = [Stage(64, total, {"stem": stem})]
+        stem = on_grid(_stem, width=self.width, low_resolution=self.low_resolution, deep=self.deep)
+        stages = [Stage(self.width, total, {"stem": stem})]
         rates = self.drop_rates(sum(self.counts))
         for index, count in enumerate(self.counts):
-            channels = (256 if self.bottleneck else 64) * 2**index
+            channels = self.width * (4 if self.bottleneck else 1) * 2**index
             blocks = {}
             for i in range(count):
                 before, wanted = dilation, 2 if index and not i else 1
@@ -50,13 +52,13 @@ class ResNet(Backbone):
         return stages
 
 
-def _stem(x: jax.Array, train: bool, low_resolution: bool, deep: bool) -> jax.Array:
+def _stem(x: jax.Array, train: bool, width: int, low_resolution: bool, deep: bool) -> jax.Array:
     size, stride = (3, 1) if low_resolution else (7, 2)
     if deep:
         for place, step in ((0, stride), (3, 1)):
-            x = conv(x, 32, 3, step, name=f"conv1.{place}")
+            x = conv(x, width // 2, 3, step, name=f"conv1.{place}")
             x = nn.relu(batch_norm(x, train, name=f"conv1.{place + 1}"))
-    x = conv(x, 64, 3, name="conv1.6") if deep else conv(x, 64, size, stride, name="conv1")
+    x = conv(x, width, 3, name="conv1.6") if deep else conv(x, width, size, stride, name="conv1")
     x = nn.relu(batch_norm(x, train, name="bn1"))
     return x if low_resolution else nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 

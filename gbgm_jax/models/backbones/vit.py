@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gbgm_jax.errors import require_choice
 from gbgm_jax.models.backbone import Backbone, Block, Features, Stage
 from gbgm_jax.models.layers.transformer import (
     embed_patches,
@@ -33,6 +34,11 @@ class ViT(Backbone):
         depth: The number of blocks.
         norm_epsilon: That of the LayerNorms.
         fixed_positions: Use sines and cosines that are not trained as the positions, as MAE does.
+        layer_scale: End each branch in a learned factor for each channel, as DINOv2 does.
+        prefixes: 1, or 2 for DeiT's distillation token after the class token.
+        pooling: What a classifier reads: the class `token`, all prefix `tokens`, or
+            `token_and_mean`, which adds the mean of the patches.
+        plain_bicubic: Resize pretrained positions as transformers does, and not as timm does.
     """
 
     patch: int
@@ -41,6 +47,10 @@ class ViT(Backbone):
     depth: int = 12
     norm_epsilon: float = 1e-6
     fixed_positions: bool = False
+    layer_scale: bool = False
+    prefixes: int = 1
+    pooling: str = "token"
+    plain_bicubic: bool = False
 
     head_name = "head"
 
@@ -51,10 +61,17 @@ class ViT(Backbone):
 
     @nn.nowrap
     def stages(self) -> list[Stage]:
-        stem = partial(_embed, self.patch, self.width, self.side, self.fixed_positions)
+        stem = partial(
+            _embed, self.patch, self.width, self.side, self.fixed_positions, self.prefixes
+        )
         groups: list[dict[str, Block]] = [{"stem": stem}]
         attend = partial(self_attention, heads=self.heads)
-        block = partial(transformer_block, attend=attend, epsilon=self.norm_epsilon)
+        block = partial(
+            transformer_block,
+            attend=attend,
+            epsilon=self.norm_epsilon,
+            layer_scale=self.layer_scale,
+        )
         for index, rate in enumerate(self.drop_rates(self.depth)):
             if index % _BLOCKS_PER_STAGE == 0:
                 groups.append({})
@@ -63,44 +80,72 @@ class ViT(Backbone):
         return [Stage(self.width, self.patch, blocks) for blocks in groups]
 
     @nn.nowrap
+    def pooled(self, features: Features) -> jax.Array:
+        require_choice("pooling", self.pooling, ("token", "tokens", "token_and_mean"))
+        token = super().pooled(features)
+        if self.pooling == "tokens":
+            return jnp.asarray(features.prefix, jnp.float32).reshape(len(token), -1)
+        return token if self.pooling == "token" else jnp.hstack([token, self.pool(features.grid)])
+
+    @nn.nowrap
     def fit(self, name: str, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Resizes the table of positions to the new grid."""
         if not name.endswith("pos_embed") or weights.shape[-1] != shape[-1]:
             return weights
-        side = math.isqrt(shape[1] - 1)
-        return np.asarray(resize_positions(jnp.asarray(weights), side, side))
+        side = math.isqrt(shape[1] - self.prefixes)
+        if not self.plain_bicubic:
+            return np.asarray(resize_positions(jnp.asarray(weights), side, side, self.prefixes))
+        prefix, grid = np.split(weights[0], [self.prefixes])
+        taps = _bicubic_taps(math.isqrt(len(grid)), side)
+        grid = grid.reshape(taps.shape[1], taps.shape[1], -1)
+        grid = np.einsum("ay,bx,yxc->abc", taps, taps, grid, optimize=True)
+        return np.vstack([prefix, grid.reshape(side * side, -1)], dtype=np.float32)[None]
 
 
-def resize_positions(positions: jax.Array, rows: int, cols: int) -> jax.Array:
-    """Resizes `[1, 1 + side * side, C]` positions to those of a grid of `rows` x `cols`.
+def _bicubic_taps(old: int, new: int) -> np.ndarray:
+    """`[new, old]`: PyTorch's bicubic, with a sharper kernel than JAX's and no antialiasing."""
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    places = np.floor(centres).astype(int) + np.arange(-1, 3)
+    far = np.abs(places - centres)
+    weights = np.where(
+        far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (far - 1) * (far - 2) ** 2
+    )
+    return np.einsum("nt,nto->no", weights, np.eye(old)[places.clip(0, old - 1)])
 
-    The first one is the class token's, and is left as it is.
+
+def resize_positions(positions: jax.Array, rows: int, cols: int, prefixes: int = 1) -> jax.Array:
+    """Resizes `[1, prefixes + side * side, C]` positions to those of a grid of `rows` x `cols`.
+
+    Those of the prefix tokens are left as they are.
     """
-    side, width = math.isqrt(positions.shape[1] - 1), positions.shape[-1]
-    grid = positions[:, 1:].reshape(side, side, width)
+    side, width = math.isqrt(positions.shape[1] - prefixes), positions.shape[-1]
+    grid = positions[:, prefixes:].reshape(side, side, width)
     resized = jax.image.resize(grid, (rows, cols, width), "bicubic")
-    return jnp.concatenate([positions[:, :1], resized.reshape(1, -1, width)], axis=1)
+    return jnp.concatenate([positions[:, :prefixes], resized.reshape(1, -1, width)], axis=1)
 
 
-def positions(side: int, rows: int, cols: int, width: int, fixed: bool) -> jax.Array:
-    """The position of each token in a grid of `rows` x `cols`, as `[1, 1 + rows * cols, width]`.
+def positions(
+    side: int, rows: int, cols: int, width: int, fixed: bool, prefixes: int = 1
+) -> jax.Array:
+    """The positions of `prefixes` tokens and then of a grid of `rows` x `cols`, as `[1, T, width]`.
 
     The calling block stores them for a square grid of `side`. They are learned, unless `fixed`.
     """
-    values = np.pad(waves(side, side, width), ((1, 0), (0, 0)))[None] if fixed else None
-    return resize_positions(table("pos_embed", (1, 1 + side * side, width), values), rows, cols)
+    values = np.pad(waves(side, side, width), ((prefixes, 0), (0, 0)))[None] if fixed else None
+    stored = table("pos_embed", (1, prefixes + side * side, width), values)
+    return resize_positions(stored, rows, cols, prefixes)
 
 
 def _embed(
-    patch: int, width: int, side: int, fixed: bool, features: Features, train: bool
+    patch: int, width: int, side: int, fixed: bool, prefixes: int, features: Features, train: bool
 ) -> Features:
     grid = embed_patches(features.grid, width, patch)
     count, rows, cols, _ = grid.shape
-    places = positions(side, rows, cols, width, fixed)
-    token = table("cls_token", (1, 1, width)) + places[:, :1]
-    grid += places[:, 1:].reshape(rows, cols, width).astype(grid.dtype)
-    prefix = jnp.broadcast_to(token.astype(grid.dtype), (count, 1, width))
-    return dataclasses.replace(features, grid=grid, prefix=prefix)
+    places = positions(side, rows, cols, width, fixed, prefixes)
+    tokens = [table(name, (1, 1, width)) for name in ("cls_token", "dist_token")[:prefixes]]
+    prefix = (jnp.concatenate(tokens, axis=1) + places[:, :prefixes]).astype(grid.dtype)
+    grid += places[:, prefixes:].reshape(rows, cols, width).astype(grid.dtype)
+    return dataclasses.replace(features, grid=grid, prefix=prefix.repeat(count, axis=0))
 
 
 def on_tokens(function: Callable[[jax.Array, bool], jax.Array]) -> Block:

@@ -2,7 +2,6 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from gbgm_jax.models.layers.basic import dense
 from gbgm_jax.models.network import Network
@@ -27,7 +26,7 @@ class Classifier(Network):
         """Classifies a batch of images.
 
         Args:
-            images: Normalised `[N, H, W, 3]`. The network computes in their dtype.
+            images: Normalised `[N, H, W, C]`. The network computes in their dtype.
             train: Whether to use dropout and the batch's own statistics.
             reuse: MaskAnyNet's reuse images, in the same shape. By default, `images` again.
 
@@ -35,14 +34,14 @@ class Classifier(Network):
             Float32 logits, as `[N, num_classes]`.
         """
         pooled = self.features(images, train=train, reuse=reuse)
+        if self.backbone.plain().is_users:  # Her model has a head of its own.
+            return pooled
+        pooled = self.backbone.plain().before_head(pooled)
         pooled = nn.Dropout(self.dropout)(pooled, deterministic=not train)
         return dense(pooled, self.num_classes, name="head")
 
     def features(
         self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
     ) -> jax.Array:
-        """What the head sees, as float32 `[N, C]`. The arguments are those of `__call__`."""
-        features = self.backbone(images, train=train, reuse=reuse)[-1]
-        if features.prefix is None:
-            return self.backbone.plain().pool(features.grid)
-        return features.prefix[:, 0].astype(jnp.float32)
+        """The pooled features, as float32 `[N, C]`. The arguments are those of `__call__`."""
+        return self.backbone.plain().pooled(self.backbone(images, train=train, reuse=reuse)[-1])

@@ -157,10 +157,15 @@ def batch_norm(
         epsilon=epsilon,
         use_scale=scale,
         scale_init=nn.initializers.zeros if zero_init else nn.initializers.ones,
-        axis_name=_device_axis() if sharing_statistics.value else None,
+        axis_name=shared_axis(),
         dtype=x.dtype,
         name=name,
     )(x)
+
+
+def shared_axis() -> str | None:
+    """The mapped axis over which BatchNorm shares its statistics here, if there is one."""
+    return _device_axis() if sharing_statistics.value else None
 
 
 def most_over_devices(value: jax.Array) -> jax.Array:

@@ -38,6 +38,7 @@ def transformer_block(
     drop_rate: float,
     epsilon: float,
     mix: Callable[[jax.Array], jax.Array] = lambda hidden: hidden,
+    layer_scale: bool = False,
 ) -> jax.Array:
     """Attention and then an MLP, each with a LayerNorm before it and a residual around it.
 
@@ -48,15 +49,22 @@ def transformer_block(
         drop_rate: The rate of stochastic depth, from 0 to 1.
         epsilon: That of the LayerNorms.
         mix: Applied to the MLP's hidden layer, before its activation.
+        layer_scale: Whether each branch ends in a learned factor for each channel.
 
     Returns:
         An array with the shape of `x`.
     """
     y = attend(layer_norm(x, name=ATTENTION_NORM, epsilon=epsilon))
-    x += drop_branch(y, train, drop_rate)
+    x += drop_branch(scaled_by_channel(y, "ls1.gamma") if layer_scale else y, train, drop_rate)
     y = dense(layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1")
     y = dense(gelu(mix(y)), x.shape[-1], name="mlp.fc2")
+    y = scaled_by_channel(y, "ls2.gamma") if layer_scale else y
     return x + drop_branch(y, train, drop_rate)
+
+
+def scaled_by_channel(x: jax.Array, name: str, start: float = 1e-5) -> jax.Array:
+    """`x` times a learned factor for each channel, which has this `name` and `start`."""
+    return x * table(name, x.shape[-1:], init=nn.initializers.constant(start)).astype(x.dtype)
 
 
 def final_norm(x: jax.Array, train: bool, epsilon: float) -> jax.Array:

@@ -6,8 +6,9 @@ from typing import Any
 
 from gbgm_jax.data.class_matching import IMAGENET_CLASSES
 from gbgm_jax.data.decode.deep_images import EARLY, Scaling
-from gbgm_jax.errors import InputError, require
+from gbgm_jax.errors import InputError
 from gbgm_jax.files import read_json, require_known_format
+from gbgm_jax.models.weights import shapes
 from gbgm_jax.models.weights.hub import locate
 from gbgm_jax.preprocessing import Preprocessing
 from gbgm_jax.progress import say
@@ -15,9 +16,7 @@ from gbgm_jax.progress import say
 CONFIG = "config.json"
 EXPORT_FORMAT_VERSION = 2
 _IMAGENET_LABELS_FROM = "google/vit-base-patch16-224"
-_VIT_SIZES = {192: "tiny", 384: "small", 768: "base"}
-_MIT_SIZES = {(32, 2, 2, 2, 2): "mit_b0", (64, 3, 8, 27, 3): "mit_b4"}  # Width and depths.
-_RTDETR_SIZES = {("basic", 2, 2, 2, 2): "resnet18vd", ("bottleneck", 3, 4, 6, 3): "resnet50d"}
+_SQUASHED_FROM = 384  # ConvNeXt's processor, which ResNets share, crops only smaller images.
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
@@ -35,6 +34,7 @@ class Card:
         task: The task that they were trained for, as a key of `NETWORKS`.
         decoder: The further options of that task's network.
         scaling: How deep images were brought to 8 bits for these weights.
+        unsupported: What the weights hold, if it is a model that we do not have.
     """
 
     name: str = ""
@@ -46,6 +46,7 @@ class Card:
     task: str = "classification"
     decoder: dict[str, Any] = dataclasses.field(default_factory=dict)
     scaling: Scaling = dataclasses.field(default_factory=Scaling)
+    unsupported: str = ""
 
 
 def read_card(source: str | os.PathLike[str]) -> Card:
@@ -63,9 +64,11 @@ def read_card(source: str | os.PathLike[str]) -> Card:
         return Card()
     config = read_json(path)
     try:
-        if config.get("model_type") in ("vit", "vit_mae", "segformer", "rt_detr"):
-            return _transformers_card(config, read_json(locate(source, "preprocessor_config.json")))
-        return _timm_card(config, source) if "architecture" in config else Card()
+        if "architecture" in config:
+            return _timm_card(config, source)
+        return _transformers_card(config, source) if "model_type" in config else Card()
+    except shapes.UnsupportedError as what:
+        return Card(unsupported=str(what))
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"{path} does not describe a supported model ({error!r})") from error
 
@@ -90,20 +93,27 @@ def class_names_of(card: Card, source: str) -> list[str]:
 def _timm_card(config: dict[str, Any], source: str) -> Card:
     inputs, ours = config["pretrained_cfg"], config.get("gbgm_jax", {})
     require_known_format(source, ours.get("format_version", 0), EXPORT_FORMAT_VERSION)
+    channels, height, width = inputs["input_size"]
+    if ours:
+        shape = shapes.Shape(ours["name"], _with_tuples(ours["options"]))
+    else:
+        shape = shapes.of_timm(config["architecture"], config.get("model_args", {}))
     preprocessing = Preprocessing(
-        inputs["input_size"][-1],
+        height,
         "squash" if inputs.get("crop_mode") == "squash" else "crop",
         float(inputs["crop_pct"]),
         inputs["interpolation"],
         tuple(inputs["mean"]),
         tuple(inputs["std"]),
+        width * (width != height),
+        channels,
     )
     return Card(
-        ours.get("name", config["architecture"]),
+        shape.name,
         preprocessing,
         tuple(config.get("label_names", ())),
         config["num_classes"],
-        {"image_size": preprocessing.image_size} | ours.get("options", {}),
+        preprocessing.shape_options | shape.options,
         ours.get("config"),
         ours.get("task", "classification"),
         ours.get("decoder", {}),
@@ -111,64 +121,52 @@ def _timm_card(config: dict[str, Any], source: str) -> Card:
     )
 
 
-def _transformers_card(config: dict[str, Any], inputs: dict[str, Any]) -> Card:
-    kind = config["model_type"]
-    size = config["image_size"] if kind.startswith("vit") else inputs["size"]
-    size = size["height"] if isinstance(size, dict) else size
-    interpolation = _PILLOW_FILTERS[inputs.get("resample", 2)]
-    mean, std = (0.0,) * 3, (1.0,) * 3
+def _with_tuples(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
+
+
+def _transformers_card(config: dict[str, Any], source: str) -> Card:
+    kind, shape = config["model_type"], shapes.of_transformers(config)
+    inputs = _preprocessing(config, read_json(locate(source, "preprocessor_config.json")))
+    labels = {} if kind == "vit_mae" else config.get("id2label", {})
+    names = tuple(labels[str(index)] for index in range(len(labels)))
+    card = Card(shape.name, inputs, names, len(names), inputs.shape_options | shape.options)
+    if kind == "rt_detr":
+        decoder = {
+            "detector": "rtdetr",
+            "frozen_norm": config.get("freeze_backbone_batch_norms", True),
+            "queries": config["num_queries"],
+            "decoder_depth": config["decoder_layers"],
+            "fusion_width": int(config["encoder_hidden_dim"] * config["hidden_expansion"]),
+        }
+        return dataclasses.replace(card, task="detection", decoder=decoder)
+    if config.get("architectures") == ["SegformerForSemanticSegmentation"]:
+        decoder = {"decoder": "segformer", "decoder_width": config["decoder_hidden_size"]}
+        return dataclasses.replace(card, task="segmentation", decoder=decoder)
+    if kind == "vit_mae":
+        decoder = {
+            "decoder_width": config["decoder_hidden_size"],
+            "decoder_depth": config["decoder_num_hidden_layers"],
+            "decoder_heads": config["decoder_num_attention_heads"],
+            "normalised_targets": config["norm_pix_loss"],
+        }
+        return dataclasses.replace(card, task="reconstruction", decoder=decoder)
+    return card
+
+
+def _preprocessing(config: dict[str, Any], inputs: dict[str, Any]) -> Preprocessing:
+    def side(size: Any) -> int:
+        return int(size.get("height") or size["shortest_edge"]) if isinstance(size, dict) else size
+
+    size, resize, fraction = side(inputs.get("size") or config["image_size"]), "squash", 1.0
+    if inputs.get("do_center_crop"):
+        size, whole = side(inputs["crop_size"]), size
+        resize, fraction = "crop", min(1.0, size / whole)
+    elif config["model_type"] in ("resnet", "convnext") and size < _SQUASHED_FROM:
+        resize, fraction = "crop", inputs.get("crop_pct") or 0.875
+    channels = config.get("num_channels", 3)
+    mean, std = (0.0,) * channels, (1.0,) * channels
     if inputs.get("do_normalize", True):
         mean, std = tuple(inputs["image_mean"]), tuple(inputs["image_std"])
-    labels = {} if kind == "vit_mae" else config["id2label"]
-    card = Card(
-        "",
-        Preprocessing(size, "squash", 1.0, interpolation, mean, std),
-        tuple(labels[str(index)] for index in range(len(labels))),
-        len(labels),
-        {"image_size": size},
-    )
-    return {"segformer": _as_segformer, "rt_detr": _as_rtdetr}.get(kind, _as_vit)(card, config)
-
-
-def _as_rtdetr(card: Card, config: dict[str, Any]) -> Card:
-    backbone = config["backbone_config"] or {}
-    shape = (backbone.get("layer_type", "bottleneck"), *backbone.get("depths", (3, 4, 6, 3)))
-    require(shape in _RTDETR_SIZES, "of RT-DETR's sizes, only R18 and R50 are supported")
-    decoder = {
-        "detector": "rtdetr",
-        "frozen_norm": config.get("freeze_backbone_batch_norms", True),
-        "queries": config["num_queries"],
-        "decoder_depth": config["decoder_layers"],
-        "fusion_width": int(config["encoder_hidden_dim"] * config["hidden_expansion"]),
-    }
-    return dataclasses.replace(card, name=_RTDETR_SIZES[shape], task="detection", decoder=decoder)
-
-
-def _as_segformer(card: Card, config: dict[str, Any]) -> Card:
-    shape = (config["hidden_sizes"][0], *config["depths"])
-    require(shape in _MIT_SIZES, "of SegFormer's sizes, only B0 and B4 are supported")
-    card = dataclasses.replace(card, name=_MIT_SIZES[shape])
-    if config["architectures"] != ["SegformerForSemanticSegmentation"]:
-        return card
-    decoder = {"decoder": "segformer", "decoder_width": config["decoder_hidden_size"]}
-    return dataclasses.replace(card, task="segmentation", decoder=decoder)
-
-
-def _as_vit(card: Card, config: dict[str, Any]) -> Card:
-    name = f"vit_{_VIT_SIZES[config['hidden_size']]}_patch{config['patch_size']}_224"
-    require(
-        config["num_attention_heads"] * 64 == config["hidden_size"]
-        and config["hidden_act"] == "gelu",
-        f"these weights have other heads or another activation than {name}",
-    )
-    options = card.options | {"norm_epsilon": config["layer_norm_eps"]}
-    card = dataclasses.replace(card, name=name, options=options)
-    if config["model_type"] == "vit":
-        return card
-    decoder = {
-        "decoder_width": config["decoder_hidden_size"],
-        "decoder_depth": config["decoder_num_hidden_layers"],
-        "decoder_heads": config["decoder_num_attention_heads"],
-        "normalised_targets": config["norm_pix_loss"],
-    }
-    return dataclasses.replace(card, task="reconstruction", decoder=decoder)
+    interpolation = _PILLOW_FILTERS[inputs.get("resample", 2)]
+    return Preprocessing(size, resize, fraction, interpolation, mean, std, channels=channels)

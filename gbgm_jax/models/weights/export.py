@@ -26,13 +26,15 @@ def export(
     architecture, arguments = TIMM_VARIANTS.get(card.name, (card.name, {}))
     if isinstance(model.backbone.plain(), ViT | Swin):
         arguments = arguments | {"img_size": inputs.image_size}
+    if inputs.channels != 3:
+        arguments = arguments | {"in_chans": inputs.channels}
     squash = inputs.resize == "squash"
     description = {
         "architecture": architecture,
         "num_classes": getattr(model, "num_classes", 0),
         "model_args": arguments,
         "pretrained_cfg": {
-            "input_size": [3, inputs.image_size, inputs.image_size],
+            "input_size": [inputs.channels, *inputs.sides],
             "crop_mode": "squash" if squash else "center",
             "crop_pct": 1.0 if squash else inputs.crop_fraction,
             "interpolation": inputs.interpolation,

@@ -8,7 +8,9 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from gbgm_jax.augment.options import is_users
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.models.backbones import BACKBONES
 from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.heads.detectors import DETECTORS
 from gbgm_jax.models.heads.mae import MAE
@@ -17,7 +19,7 @@ from gbgm_jax.models.network import FUSION, REUSE, Network, plain_path
 from gbgm_jax.models.registry import NETWORKS, create
 from gbgm_jax.models.weights.cards import Card, read_card
 from gbgm_jax.models.weights.hub import weight_files
-from gbgm_jax.models.weights.renaming import Tensors, from_transformers
+from gbgm_jax.models.weights.renaming import Tensors, with_our_names
 from gbgm_jax.models.weights.tensors import Path, from_tensors, tensor_name
 from gbgm_jax.trees import Variables
 
@@ -55,7 +57,7 @@ def pretrained(
     held = build(name, card.num_classes or 1, **decoder | card.options)
     if isinstance(held, MAE) and num_classes:
         build, decoder = create, {}
-    elif isinstance(held, Classifier) and not num_classes:
+    elif isinstance(held, Classifier) and not (num_classes or held.backbone.plain().is_users):
         head = f"{held.backbone.plain().head_name}.weight"
         require(head in tensors, f"{source} has no head ({head}); give num_classes")
         num_classes = len(tensors[head])
@@ -65,7 +67,16 @@ def pretrained(
 
 def architecture(source: str, card: Card, name: str) -> str:
     """The backbone's name: `name`, or else the card's. It refuses none, or two that differ."""
+    # Beside a single file, the config may be another model's.
+    require(
+        not card.unsupported or (name and os.path.isfile(source)),
+        f"{source} holds {card.unsupported}, which is not supported; see docs/models.md",
+    )
     require(name or card.name, f"{source} has no config.json, so the model's name must be given")
+    require(
+        name or card.name in BACKBONES or not is_users(card.name),
+        f"{source} holds weights for your own model, {card.name}; name it in model.name",
+    )
     clash = f"{source} holds a {card.name}, not a {name}"
     agree = not name or not card.name or name == card.name
     require(agree, f"{clash}; set model.name and model.pretrained together")
@@ -81,7 +92,12 @@ def read_tensors(source: str) -> Tensors:
             tensors |= safetensors.numpy.load_file(path)
         except safetensors.SafetensorError as error:
             raise InputError(f"{path} is cut short or not a safetensors file ({error})") from error
-    return from_transformers(tensors)
+    return with_our_names(tensors)
+
+
+def _is_of_the_head(path: Path) -> bool:
+    """Whether a variable's size follows the number of classes."""
+    return "head" in ".".join(path).split(".") and not {"backbone", "head.norm"} & set(path)
 
 
 def load_tensors(
@@ -99,10 +115,16 @@ def load_tensors(
     Returns:
         The variables, on the default device.
     """
-    side = model.backbone.image_size
+    images, of_user = (
+        np.zeros((1, *model.backbone.input_shape), np.float32),
+        model.backbone.plain().is_users,
+    )
+    require(
+        not (of_user and new_head), f"{source} has other classes, and your model's head is unknown"
+    )
 
     def initial(key: jax.Array) -> dict[Path, jax.Array]:
-        return traverse_util.flatten_dict(model.init(key, np.zeros((1, side, side, 3), np.float32)))
+        return traverse_util.flatten_dict(model.init(key, images))
 
     shapes = jax.eval_shape(initial, key)
     # A plain model's weights fill both of MaskAnyNet's branches, and leave its fusion to `key`.
@@ -111,7 +133,7 @@ def load_tensors(
 
     absent = _DECODER_SCOPES - {name.partition(".")[0] for name in tensors}
     fresh = {path for path in shapes if path[1] in absent or (grafting and FUSION in path)}
-    heads = {path for path in shapes if "head" in ".".join(path).split(".")}
+    heads = {path for path in shapes if _is_of_the_head(path)}
     fitting = [tensors[names[p]].size == shapes[p].size for p in heads if names[p] in tensors]
     if new_head or not (fitting and all(fitting)):
         fresh |= heads
@@ -119,7 +141,7 @@ def load_tensors(
     replaced = {names[path] for path in fresh}
     other_tasks = _DECODER_SCOPES - {path[1] for path in shapes}
     if not isinstance(model, Classifier):
-        other_tasks.add(model.backbone.plain().head_name)
+        other_tasks |= {model.backbone.plain().head_name, "head.norm"}
     prefixes = tuple(f"{scope}." for scope in other_tasks)
     used = {n: a for n, a in tensors.items() if n not in replaced and not n.startswith(prefixes)}
 

@@ -28,16 +28,18 @@ def tensor_name(model: Network, path: Path) -> str:
 
     For example, `("params", "backbone", "layer1.0", "bn1", "scale")` is `layer1.0.bn1.weight`.
     """
+    if model.backbone.plain().is_users:  # Her names and layouts are not ours to change.
+        return ".".join(path)
     _, *scopes, leaf = path
     if scopes[-1] == "head" and isinstance(model, Classifier):
         scopes[-1] = model.backbone.plain().head_name
     return ".".join(p for p in (*scopes, _LEAVES.get(leaf, leaf)) if p not in _UNNAMED_SCOPES)
 
 
-def _torch_axes(path: Path, ndim: int) -> tuple[int, ...]:
+def _torch_axes(model: Network, path: Path, ndim: int) -> tuple[int, ...]:
     """PyTorch's kernels are `[out, in, ...]`. Scanned blocks have one more axis in front."""
     axes = tuple(range(ndim))
-    if path[-1] != "kernel":
+    if path[-1] != "kernel" or model.backbone.plain().is_users:
         return axes
     lead = 1 if ndim == 5 else 0
     return (*axes[:lead], axes[-1], axes[-2], *axes[lead:-2])
@@ -47,11 +49,20 @@ def to_tensors(model: Network, variables: Variables) -> Tensors:
     """The model's variables as NumPy arrays, with timm's names and order of axes."""
     flat = traverse_util.flatten_dict(variables)
     tensors = {
-        tensor_name(model, path): np.ascontiguousarray(np.transpose(a, _torch_axes(path, a.ndim)))
+        tensor_name(model, path): np.array(
+            np.transpose(a, _torch_axes(model, path, a.ndim)), order="C"
+        )
         for path, a in flat.items()
     }
     require(len(tensors) == len(flat), "two of the model's variables have the same tensor name")
     return tensors
+
+
+def _for_channels(kernel: np.ndarray, channels: int) -> np.ndarray:
+    """A stem's kernel for RGB, adapted as in timm so that a grey image gives about the same."""
+    if channels == 1:
+        return kernel.sum(2, keepdims=True)
+    return kernel[:, :, np.arange(channels) % 3] * np.float32(3 / channels)
 
 
 def from_tensors(
@@ -81,7 +92,10 @@ def from_tensors(
     for path, (name, shape) in wanted.items():
         array = tensors[name].astype(np.float32, copy=False)
         if array.ndim == len(shape):
-            array = array.transpose(np.argsort(_torch_axes(path, array.ndim)).tolist())
+            array = array.transpose(np.argsort(_torch_axes(model, path, array.ndim)).tolist())
+            channels = model.backbone.in_channels
+            if array.ndim == 4 and array.shape[2] == 3 != shape[2] == channels:
+                array = _for_channels(array, channels)
             if array.shape != shape:
                 array = model.backbone.plain().fit(name, array, shape)
         require(array.shape == shape, f"{misfit}: {name} has the shape {tensors[name].shape}")
