@@ -177,7 +177,7 @@ def test_no_documented_command_is_refused(command, monkeypatch):
     [
         *(f"search.py:{s}" for s in ("long,screen", "wide,explore", "wide,confirm")),
         "search.py:no_crop_flip,confirm",
-        *(f"structure.py:{stage}" for stage in ("establish", "explore", "controls")),
+        *(f"structure.py:{stage}" for stage in ("establish", "explore", "confirm", "flowers")),
         "maskanynet_gap.py",
     ],
 )

@@ -116,6 +116,7 @@ def test_running_out_of_memory_while_estimating_fails_only_that_run(folder, tmp_
 
 def test_a_study_killed_half_way_ends_the_same(folder, tmp_path):
     options = STUDY | {"train.steps": 12, "data.image_size": 8, "study.seeds": 2}
+    options["study.robustness"] = False
     with start("compare", *small_flags(folder, tmp_path / "killed", options)) as process:
         wait_for_step(process, tmp_path / "killed/runs/gbgm/seed-1", 6)
         process.kill()

@@ -211,8 +211,8 @@ def test_only_a_save_removes_what_is_unfinished_and_it_spares_other_folders(tmp_
 
 def test_a_newer_run_folder_is_refused(finished_run, tmp_path, capsys):
     record = json.loads((finished_run / "run.json").read_text())
-    assert record["format_version"] == 3
-    (tmp_path / "run.json").write_text(json.dumps(record | {"format_version": 4}))
+    assert record["format_version"] == 4
+    (tmp_path / "run.json").write_text(json.dumps(record | {"format_version": 5}))
     assert main(["eval", f"--workdir={tmp_path}"]) == 1
     assert "upgrade gbgm_jax" in capsys.readouterr().err
 

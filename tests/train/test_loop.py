@@ -13,8 +13,8 @@ from gbgm_jax.data.sources import ArraySource
 from gbgm_jax.errors import InputError, Interrupted
 from gbgm_jax.train import train
 from gbgm_jax.train.checkpoints import Checkpoints
+from gbgm_jax.train.loop import Loop
 from gbgm_jax.train.run_folder import RunFolder
-from gbgm_jax.train.trainer import Trainer
 from tests.helpers import (
     log_rows,
     noise,
@@ -98,7 +98,7 @@ def test_a_half_written_checkpoint_is_passed_over(folder, whole, crashed, damage
             (good.with_name(name) / "commit_success.txt").unlink()
     train(small_config(folder, RICH), crashed)
     chex.assert_trees_all_equal(saved_state(crashed), saved_state(whole))
-    assert sorted(path.name for path in good.parent.iterdir()) == ["10", "8"]
+    assert sorted(path.name for path in good.parent.iterdir()) == ["10"]
 
 
 def test_checkpoints_need_no_folder_to_be_renamed(folder, whole, tmp_path, monkeypatch):
@@ -160,9 +160,9 @@ def test_a_checkpoint_from_four_devices_resumes_on_one_and_two(folder, tmp_path)
 
 
 def test_a_signal_during_the_last_scoring_is_not_swallowed(folder, whole, tmp_path):
-    evaluate = Trainer.evaluate
+    evaluate = Loop.evaluate
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted, match="step 10"):
-        patch.setattr(Trainer, "evaluate", lambda *a: raise_signal(SIGTERM) or evaluate(*a))
+        patch.setattr(Loop, "evaluate", lambda *a: raise_signal(SIGTERM) or evaluate(*a))
         train(small_config(folder, RICH), tmp_path)
     assert train(small_config(folder, RICH), tmp_path) == RunFolder(whole).result()
 

@@ -50,8 +50,8 @@ def pretrained(
         The network, and its variables.
     """
     source = os.fspath(source)
-    card, tensors = read_card(source), read_tensors(source)
-    name = architecture(source, card, name)
+    card = read_card(source)
+    name, tensors = architecture(source, card, name), read_tensors(source)
     require(card.task in NETWORKS, f"cannot load {source}: no network for the task {card.task!r}")
     build, decoder = NETWORKS[card.task], card.decoder
     held = build(name, card.num_classes or 1, **decoder | card.options)
