@@ -18,7 +18,9 @@ from gbgm_jax.models.backbones.resnet import ResNet
 from gbgm_jax.models.backbones.swin import Swin
 from gbgm_jax.models.backbones.vit import ViT
 from gbgm_jax.models.layers.basic import batch_norm, conv
+from gbgm_jax.study.assessment import assessment_of
 from gbgm_jax.target import Target
+from gbgm_jax.train import load_trained
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trainer import Trainer
@@ -152,6 +154,15 @@ def start(*flags, **options):
 
 def saved_state(workdir):
     return RunFolder(workdir).checkpoints.restore()
+
+
+def resampled_scores(workdir):
+    """A run's main score on draws of its images, once its own scores have come out again."""
+    run, task = RunFolder(workdir), load_trained(workdir).task
+    metrics = run.result()["metrics"]
+    found = assessment_of(task, run.per_image(), np.arange(metrics["count"]))
+    assert found.scores == metrics
+    return found.resampled[task.metric.name], metrics[task.metric.name]
 
 
 def log_rows(workdir):

@@ -63,6 +63,7 @@ def resolve(
         require(TASKS[values["task"]].takes_arrays, f"{values['task']} needs its data as files")
         require(chosen.get("data.source", MEMORY) == MEMORY, "give data or data.source, not both")
         values["data.source"] = MEMORY
+        values["data.channels"] = values["data.channels"] or memory.channels
     if model is not None:
         require(
             is_users(name) or not chosen.get("model.name"), "give model or model.name, not both"
@@ -71,8 +72,6 @@ def resolve(
     elif is_users(name) and name not in models.BACKBONES:
         models.register(users_function(name), name)
     given = dict(values)
-    if memory and values["data.channels"] is None:
-        values["data.channels"] = memory.channels
     options = _settings(values, chosen).model
     if options.name or not options.pretrained:
         require_choice("model", options.name, models.BACKBONES)

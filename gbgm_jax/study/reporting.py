@@ -6,6 +6,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from gbgm_jax.config import Settings, from_dict, read
+from gbgm_jax.config.reading import portable_values
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.files import refuse_existing
 from gbgm_jax.locks import locked
@@ -68,7 +69,9 @@ def require_measured(metric: str, runs: Sequence[Run], remedy: str = "") -> None
 
 def report_from_folder(config: ConfigDict, workdir: Path) -> Summary:
     """Reports on the study in `workdir` from its runs alone. `config` may choose among those."""
-    settings, saved = read(config), read(saved_config(workdir))
+    saved, values = read(saved_config(workdir)), portable_values(config)
+    values["data.channels"] = values["data.channels"] or saved.data.channels  # Arrays decided it.
+    settings = read(from_dict(values))
     before = saved.deciding()
     for key, value in settings.deciding().items():
         require(

@@ -108,7 +108,7 @@ def test_sampling_and_weights_give_each_class_the_same_say(satellite):
         'Image;Tags\nc.png;dog\n\na.png;"dog, cat"\nb.png;',
         "file,tags\na.png,cat dog\nb.png,\nc.png,dog",
         """path,labels\na.png,"['cat', 'dog']"\nb.png,[]\nc.png,['dog']""",
-        "Pets\npath,dog,note,cat\na.png,1,x,TRUE\nb.png,0,y,0\nc.png,1.0,z,0",
+        "Pets\npath,dog,note,cat\na.png,1,x,TRUE\nb.png,0,y,0\nc.png,1.0e+00,z,0",
     ],
 )
 def test_label_sets_as_users_write_them(text, tmp_path):

@@ -16,7 +16,15 @@ from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import InputError
 from gbgm_jax.train import train
 from gbgm_jax.train.step import training_inputs
-from tests.helpers import KEY, log_rows, saved_state, small_config, small_trainer, write_coco
+from tests.helpers import (
+    KEY,
+    log_rows,
+    resampled_scores,
+    saved_state,
+    small_config,
+    small_trainer,
+    write_coco,
+)
 
 BOX = (24, 12, 60, 40)
 DETECTING = {
@@ -175,3 +183,8 @@ def test_check_and_preview(run, tmp_path, capsys):
     assert "10 classes; 20 training images" in capsys.readouterr().out
     flags = [f"--workdir={run}", f"--out={tmp_path}/boxes.png", "--methods=cutout", "--count=2"]
     assert main(["preview", *flags]) == 0
+
+
+def test_map_can_be_resampled_by_image(run):
+    draws, score = resampled_scores(run)
+    assert draws.min() <= score <= draws.max()

@@ -20,6 +20,7 @@ from tests.helpers import (
     KEY,
     SMALL_FAMILIES,
     random_variables,
+    resampled_scores,
     saved_state,
     small_config,
     small_trainer,
@@ -174,3 +175,8 @@ def test_deeplab_dilates_the_last_stage_and_the_decoder_can_learn_faster(quadran
         "backbone": {1},
         "deeplab": {10},
     }
+
+
+def test_miou_can_be_resampled_by_image(run):
+    draws, score = resampled_scores(run)
+    assert abs(draws.mean() - score) < draws.std()

@@ -15,7 +15,7 @@ from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.tampering import losses, scores
 from gbgm_jax.train import train
 from gbgm_jax.train.step import training_inputs
-from tests.helpers import KEY, noise, saved_state, small_config, small_trainer
+from tests.helpers import KEY, noise, resampled_scores, saved_state, small_config, small_trainer
 
 TAMPERING = {
     "task": "tampering",
@@ -197,3 +197,8 @@ def test_export_check_and_preview(run, tmp_path, capsys):
     assert main(["check", f"--workdir={run}", "--config.data.train_limit=20"]) == 0
     assert "2 classes; 20 training images" in capsys.readouterr().out
     assert main(["preview", f"--workdir={run}", f"--out={tmp_path}/p.png", "--methods=cutout"]) == 0
+
+
+def test_f1_can_be_resampled_by_image(run):
+    draws, score = resampled_scores(run)
+    assert abs(draws.mean() - score) < draws.std()

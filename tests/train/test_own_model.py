@@ -81,6 +81,7 @@ def test_her_batch_norm_shares_its_statistics_between_devices(tmp_path):
 
 def test_a_study_wraps_her_stem_in_maskanynet(tmp_path):
     options = {"study.methods": "none,maskanynet", "study.seeds": 2, "study.robustness": False}
+    options["data.mean"] = (0.4,)
     summary = compare(config(**options), tmp_path, data=ARRAYS, model=two_parts)
     plain, wrapped = (finding.mean("parameters") for finding in summary.findings)
     assert wrapped > plain

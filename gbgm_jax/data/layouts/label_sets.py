@@ -72,10 +72,15 @@ def _listed(path: Path, table: tables.Rows, notes: list[str]) -> list[set[str]]:
     return sets
 
 
+def _flag(cell: str) -> bool | None:
+    """NumPy and spreadsheets write 1 as `1.0` or `1.000e+00`."""
+    return tables.FLAGS.get(re.sub(r"([.,]0*)?(e[+-]?0+)?$", "", cell.lower()))
+
+
 def _flagged(path: Path, table: tables.Rows) -> list[set[str]]:
     sets: list[set[str]] = [set() for _ in table.rows]
     for place, title in enumerate(table.header):
-        flags = [tables.FLAGS.get(row[place].lower().removesuffix(".0")) for _, row in table.rows]
+        flags = [_flag(row[place]) for _, row in table.rows]
         others = [line for (line, _), flag in zip(table.rows, flags, strict=True) if flag is None]
         if place in table.places.values() or 2 * len(others) > len(flags):
             continue
