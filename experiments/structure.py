@@ -39,7 +39,7 @@ def get_config(stage: str) -> ConfigDict:
         "establish": ["cutmix"],
         "explore": ["cutout", "cutmix", "trivialaugment", *_candidates()],
         "confirm": ["cutmix", "trivialaugment", "gbgm", "random_blocks", "maskanynet", _BEST],
-        "flowers": ["cutmix", _BEST],
+        "flowers": ["trivialaugment", _BEST],
     }
     require_choice("stage", stage, methods)
     config = load_config("cifar100_fast")

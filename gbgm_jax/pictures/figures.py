@@ -96,7 +96,8 @@ def picture_sheet(pictures: Sequence[np.ndarray], titles: Sequence[Sequence[str]
     for place, (picture, title) in enumerate(zip(pictures, titles, strict=True), start=1):
         axis = figure.add_subplot(lines, columns, place)
         _show(axis, picture)
-        axis.set_title("\n".join(map(_shortened, title)), fontsize=8, pad=3, parse_math=False)
+        short = "\n".join(_shortened(line, 23) for line in title)
+        axis.set_title(short, fontsize=8, pad=3, parse_math=False)
         axis.set_axis_off()
     return figure
 
@@ -110,8 +111,8 @@ def plain_label(text: str, most: int = 40) -> str:
     return " ".join(text.split())[:most].replace("$", r"\$")
 
 
-def _shortened(caption: str) -> str:
-    return caption if len(caption) <= 28 else f"{caption[:12]}…{caption[-15:]}"
+def _shortened(caption: str, most: int = 28) -> str:
+    return caption if len(caption) <= most else f"{caption[:12]}…{caption[13 - most :]}"
 
 
 def image_tag(content: bytes, kind: str, description: str) -> str:
