@@ -1,4 +1,4 @@
-"""The study in docs/results.md: nine methods on a slice of CIFAR-10, sized for a CPU.
+"""A study of nine methods on a slice of CIFAR-10, sized for a CPU.
 
     python main.py compare --config=configs/study_small_cifar.py
 

@@ -3,12 +3,12 @@
     python main.py compare --config=experiments/structure.py:STAGE --config.data.source=DIR
 
 The fast network at a quarter of its width trains for 120 epochs on 1,000 images of 20 of
-CIFAR-100's classes, which takes three minutes on one core.
+CIFAR-100's classes, which takes about four minutes on one core.
 
 - `establish` and `explore` score on other images of the training split, and can share a --workdir.
   The first asks whether a gain can be seen at all, and the second tries the candidates.
 - `confirm` scores on the test images, under fresh seeds.
-- `flowers` does the same on the flower photos, at the same 32 px.
+- `flowers` does the same with 256 of the flower photos, at the same 32 px.
 """
 
 from ml_collections import ConfigDict
@@ -38,7 +38,7 @@ def get_config(stage: str) -> ConfigDict:
     methods = {
         "establish": ["cutmix"],
         "explore": ["cutout", "cutmix", "trivialaugment", *_candidates()],
-        "confirm": ["cutmix", "trivialaugment", "gbgm", "random_blocks", "maskanynet", _BEST],
+        "confirm": ["trivialaugment", "gbgm", "maskanynet", _BEST],
         "flowers": ["trivialaugment", _BEST],
     }
     require_choice("stage", stage, methods)
@@ -46,7 +46,7 @@ def get_config(stage: str) -> ConfigDict:
     config.model.name = "airbench_quarter"
     config.train.epochs = 120
     config.train.checkpoint_every = 10_000
-    config.data.train_limit = 500 if stage == "flowers" else 1000
+    config.data.train_limit = 256 if stage == "flowers" else 1000
     if stage != "flowers":
         config.data.class_limit = 20
     if stage in ("establish", "explore"):

@@ -51,7 +51,7 @@ def origins_of(settings: Settings) -> dict[str, Origin]:
 
 def of_model(settings: Settings) -> Origin:
     """The `Origin` of the user's own model that `settings` name: how it starts and computes."""
-    options = {**settings.data.shape_options, "arguments": settings.model.options}
+    options: dict[str, Any] = {**settings.data.shape_options, "arguments": settings.model.options}
 
     def started(key: jax.Array, images: jax.Array) -> object:
         model = models.create(settings.model.name, _TRACED_CLASSES, **options)

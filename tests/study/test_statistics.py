@@ -97,7 +97,7 @@ def test_one_wild_method_does_not_blunt_the_others():
 
 
 def test_the_stored_small_study_detects_two_points():
-    with (ROOT / "docs/results/small_cifar_runs.csv").open() as file:
+    with (ROOT / "tests/study/small_cifar_runs.csv").open() as file:
         rows = list(csv.DictReader(file))
     methods = list(dict.fromkeys(row["method"] for row in rows))
     scores = np.array([[float(r["score"]) for r in rows if r["method"] == m] for m in methods])
