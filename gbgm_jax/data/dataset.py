@@ -51,9 +51,10 @@ class Dataset:
         return self.drawn_split or self.drawn_choice
 
     def groups_of(self, source: Source) -> list[str]:
-        """The group of each example of one of its splits, or nothing."""
-        indices = range(len(source) if self.groups else 0)
-        return [self.groups[source.name(index)] for index in indices]
+        """The group of each example of one of its splits. A split may have no groups at all."""
+        if not (self.groups and len(source) and source.name(0) in self.groups):
+            return []
+        return [self.groups[source.name(index)] for index in range(len(source))]
 
     @functools.cached_property
     def is_hashed_whole(self) -> bool:

@@ -56,6 +56,13 @@ def test_names_groups_and_shapes_come_from_the_data():
         assert (*options.sides, options.channels, len(options.mean)) == (*shape, 1)
 
 
+def test_a_split_of_her_own_has_no_groups_when_only_the_training_images_do():
+    val = (255 - IMAGES, LABELS)
+    found = opened(data.from_arrays(IMAGES, LABELS, val=val, groups=np.arange(20) % 4))
+    assert set(found.groups_of(found.train)) == set("0123")
+    assert found.groups_of(found.eval) == []
+
+
 def test_other_values_get_one_range_and_each_band_its_own():
     assert opened(data.from_arrays(IMAGES - 100.0, LABELS)).scaling.levels == (-100, 155)
     bands = noise(20, 12, 16, 5) * np.array([1, 10, 100, -1, 0.5])
