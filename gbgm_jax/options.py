@@ -21,6 +21,11 @@ Conditions = Mapping[str, Callable[[Value], bool]]  # A test for each of some ot
 _GIVEN_BY_THE_TRAINER = ("valid", "prob")  # Arguments that get no key of their own.
 
 
+def with_tuples(values: Values) -> dict[str, Value]:
+    """`values` with each list as a tuple, which a module's attributes need to be hashable."""
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+
+
 class Use(enum.Flag):
     """What the commands need to know about a key."""
 

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from gbgm_jax.config.base import ARGUMENTS, base_config, chosen_values, flatten, forget, locate
 from gbgm_jax.config.settings import check_task, declared_keys, idle_keys
 from gbgm_jax.errors import require, require_choice
-from gbgm_jax.options import Key, Value, Values
+from gbgm_jax.options import Key, Value, Values, with_tuples
 from gbgm_jax.train.options import IN_STEPS
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
@@ -109,5 +109,5 @@ def _typed(name: str, given: Value, key: Key) -> Value:
         fits = type(value) is kind
     require(fits, f"{name} must be {_KINDS.get(kind, 'text')}, not {given!r}")
     if name in ARGUMENTS:  # JSON gives lists back, and a compiled function needs tuples.
-        return {key: tuple(v) if isinstance(v, list) else v for key, v in value.items()}
+        return with_tuples(value)
     return value

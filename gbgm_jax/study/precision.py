@@ -39,8 +39,8 @@ def stop_for(
         if gaps is None:
             return Stop(seeds)
         wide = [gap for gap in gaps if gap.reach > precision]
-        hopeless = all(gap.for_images > max(precision, gap.for_seeds) for gap in wide)
-        in_a_row = in_a_row + 1 if gaps and hopeless else 0
+        seeds_suffice = all(gap.for_images > max(precision, gap.for_seeds) for gap in wide)
+        in_a_row = in_a_row + 1 if gaps and seeds_suffice else 0
         if in_a_row == _LOOKS_IN_A_ROW:
             return Stop(seeds, "needs more evaluation images" if wide else "was reached")
     return Stop(most, "needs more than study.max_seeds" if wide or not gaps else "was reached")

@@ -8,7 +8,7 @@ import jax
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
 from gbgm_jax.models.layers import basic
 from gbgm_jax.models.layers.initialisers import DENSE_INIT
-from gbgm_jax.models.layers.transformer import scaled_by_channel
+from gbgm_jax.models.layers.transformer import embed_patches, scaled_by_channel
 
 _EPSILON = 1e-6
 _FIRST_SCALE = 1e-6
@@ -48,16 +48,12 @@ class ConvNeXt(Backbone):
         return basic.layer_norm(pooled, name="head.norm", epsilon=self.head_epsilon)
 
 
-def _tiles(x: jax.Array, width: int, size: int, name: str) -> jax.Array:
-    return basic.tile_conv(basic.pad_to_multiple(x, size, size), width, size, name=name)
-
-
 def _stem(x: jax.Array, train: bool, width: int) -> jax.Array:
-    return basic.layer_norm(_tiles(x, width, 4, "stem.0"), name="stem.1", epsilon=_EPSILON)
+    return basic.layer_norm(embed_patches(x, width, 4, "stem.0"), name="stem.1", epsilon=_EPSILON)
 
 
 def _halve(x: jax.Array, train: bool, width: int) -> jax.Array:
-    return _tiles(basic.layer_norm(x, name="0", epsilon=_EPSILON), width, 2, "1")
+    return embed_patches(basic.layer_norm(x, name="0", epsilon=_EPSILON), width, 2, "1")
 
 
 def _block(x: jax.Array, train: bool, drop_rate: float, conv_mlp: bool) -> jax.Array:

@@ -17,9 +17,11 @@ from gbgm_jax.models.layers.initialisers import DENSE_INIT
 ATTENTION_NORM = "norm1"
 
 
-def embed_patches(images: jax.Array, width: int, size: int) -> jax.Array:
+def embed_patches(
+    images: jax.Array, width: int, size: int, name: str = "patch_embed.proj"
+) -> jax.Array:
     """Projects patches of side `size` to `width` channels, with padding so that none is cut off."""
-    return tile_conv(pad_to_multiple(images, size, size), width, size, name="patch_embed.proj")
+    return tile_conv(pad_to_multiple(images, size, size), width, size, name=name)
 
 
 def self_attention(tokens: jax.Array, heads: int, bias: jax.Array | None = None) -> jax.Array:

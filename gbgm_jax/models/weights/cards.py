@@ -10,6 +10,7 @@ from gbgm_jax.errors import InputError
 from gbgm_jax.files import read_json, require_known_format
 from gbgm_jax.models.weights import shapes
 from gbgm_jax.models.weights.hub import locate
+from gbgm_jax.options import with_tuples
 from gbgm_jax.preprocessing import Preprocessing
 from gbgm_jax.progress import say
 
@@ -95,7 +96,7 @@ def _timm_card(config: dict[str, Any], source: str) -> Card:
     require_known_format(source, ours.get("format_version", 0), EXPORT_FORMAT_VERSION)
     channels, height, width = inputs["input_size"]
     if ours:
-        shape = shapes.Shape(ours["name"], _with_tuples(ours["options"]))
+        shape = shapes.Shape(ours["name"], with_tuples(ours["options"]))
     else:
         shape = shapes.of_timm(config["architecture"], config.get("model_args", {}))
     preprocessing = Preprocessing(
@@ -119,10 +120,6 @@ def _timm_card(config: dict[str, Any], source: str) -> Card:
         ours.get("decoder", {}),
         Scaling.from_dict(ours["scaling"]) if "scaling" in ours else EARLY if ours else Scaling(),
     )
-
-
-def _with_tuples(options: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
 
 
 def _transformers_card(config: dict[str, Any], source: str) -> Card:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.backbone import Backbone
 from gbgm_jax.models.backbones import BACKBONES, FAMILIES
+from gbgm_jax.options import with_tuples
 
 Config = dict[str, Any]
 # These change no tensor, so a size keeps its name whatever they are.
@@ -52,7 +53,7 @@ def _attributes(backbone: Backbone) -> dict[str, Any]:
 
 def _named(family: str, **options: Any) -> Shape:
     """A size that has a name of its own goes by that."""
-    options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
+    options = with_tuples(options)
     known = BACKBONES[family]()
     _supported(all(hasattr(known, name) for name in options), f"a {family} with other options")
     wanted = _attributes(BACKBONES[family](**options))
