@@ -115,7 +115,8 @@ def _begin(settings: Settings, methods: dict[str, Settings], workdir: Path) -> d
     trainers = _build_trainers(methods, early_rules)
     holds_out = trainers[runs[0].method].dataset.holds_out or bool(settings.study.sweep)
     refuse_idle(settings.chosen, settings.data.idle_on(holds_out))
-    origins = {name: origins_of(method) for name, method in methods.items()}
+    classes = len(trainers[runs[0].method].dataset.class_names)
+    origins = {name: origins_of(method, classes) for name, method in methods.items()}
     for run in runs:
         run.folder.check(run.settings, trainers[run.method].dataset, origins[run.method])
     for summary in dict.fromkeys(trainer.dataset.summary for trainer in trainers.values()):

@@ -58,7 +58,8 @@ def train_runs(
                 if run in pending:
                     _train_one(run, trainer, pending, durations)
                 elif handled:  # `_begin` has not seen this seed.
-                    run.folder.check(run.settings, trainer.dataset, origins_of(run.settings))
+                    origins = origins_of(run.settings, len(trainer.dataset.class_names))
+                    run.folder.check(run.settings, trainer.dataset, origins)
                 assess(run.folder, trainer, robustness or metric.degraded)
                 require_measured(metric.name, [run])
                 draw_inputs(run, settings.seed, trainer)

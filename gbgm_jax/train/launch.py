@@ -60,7 +60,7 @@ def finish_run(
     settings: Settings, run: RunFolder, dataset: Dataset, trainer: Trainer | None = None
 ) -> Result:
     """As `train`. A `trainer` must have been built from the same `settings`, but for the seed."""
-    origins = origins_of(settings)
+    origins = origins_of(settings, len(dataset.class_names))
     run.check(settings, dataset, origins)
     if result := run.result():
         say(f"{run.path} is already finished")

@@ -22,7 +22,7 @@ from gbgm_jax.models.registry import is_users_model
 from gbgm_jax.models.weights.hub import weight_files
 from gbgm_jax.options import Use
 from gbgm_jax.target import Target
-from gbgm_jax.tasks.builders import users_function
+from gbgm_jax.tasks.builders import backbone_options, users_function
 
 Origin = dict[str, str]  # Hashes of one file or function.
 # The keys that may name a function of the user's, each with the key of its arguments.
@@ -34,8 +34,11 @@ FUNCTION_KEYS = {
 _TRACED_BATCH, _TRACED_CLASSES = 8, 10
 
 
-def origins_of(settings: Settings) -> dict[str, Origin]:
-    """The `Origin` of each deciding key that names a local file, or a function of the user's."""
+def origins_of(settings: Settings, classes: int) -> dict[str, Origin]:
+    """The `Origin` of each deciding key that names a local file, or a function of the user's.
+
+    `classes` is how many the data have.
+    """
     keys, origins = declared_keys(), {}
     for name, value in settings.deciding().items():
         if name in FUNCTION_KEYS and is_users(value):
@@ -43,23 +46,23 @@ def origins_of(settings: Settings) -> dict[str, Origin]:
             function = users_function(value, arguments)
             origins[name] = _of_function(function, _inputs_of(function, settings.data))
         elif name == "model.name" and is_users_model(value):
-            origins[name] = of_model(settings)
+            origins[name] = of_model(settings, classes)
         elif Use.PATH in keys[name].use and Path(value).is_absolute():
             origins[name] = {"content": _of_files(weight_files(value))}
     return origins
 
 
-def of_model(settings: Settings) -> Origin:
+def of_model(settings: Settings, classes: int) -> Origin:
     """The `Origin` of the user's own model that `settings` name: how it starts and computes."""
-    options: dict[str, Any] = {**settings.data.shape_options, "arguments": settings.model.options}
+    options = backbone_options(settings) | {"maskanynet": False}  # Only her part counts.
+    model = models.create(settings.model.name, classes, **options)
 
     def started(key: jax.Array, images: jax.Array) -> object:
-        model = models.create(settings.model.name, _TRACED_CLASSES, **options)
         variables = model.init(key, images)
         trained = model.apply(variables, images, train=True, rngs={"dropout": key}, mutable=True)
         return trained, model.apply(variables, images)
 
-    shape = (_TRACED_BATCH, *settings.data.sides, settings.data.channels)
+    shape = (_TRACED_BATCH, *model.backbone.input_shape)
     hers = getattr(models.BACKBONES[settings.model.name], "args")[0]  # noqa: B009
     return _of_function(started, [jax.ShapeDtypeStruct(shape, jnp.float32)], hers)
 

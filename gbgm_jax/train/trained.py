@@ -199,7 +199,7 @@ def load_run(workdir: str | Path, model: ModelFunction | None = None) -> Trained
     settings, class_names = _for_this_machine(run.config()), run.record()["class_names"]
     _supply(model, settings.model.name, workdir)
     if before := run.record().get("origins", {}).get("model.name"):
-        changed = has_changed(before, of_model(settings))
+        changed = has_changed(before, of_model(settings, len(class_names)))
         require(not changed, f"your model is not the {settings.model.name} that {workdir} trained")
     step, variables = scored_weights(run)
     task = _inference_task(settings, class_names)

@@ -140,3 +140,12 @@ def test_stored_code_is_imported_only_if_the_command_names_it(
     assert main(["predict", "--weights=export", named, photo]) == 0
     assert capsys.readouterr().out == of_the_run
     del sys.modules["hers"]
+
+
+def test_an_edit_is_noticed_in_a_model_that_fits_only_her_classes(tmp_path):
+    def with_dropout(dropout):
+        return lambda classes: Rest(3, dropout)
+
+    train(config(**{"train.steps": 1}), tmp_path, data=ARRAYS, model=with_dropout(0.1))
+    with pytest.raises(InputError, match=r"model\.name .* has changed"):
+        train(config(**{"train.steps": 1}), tmp_path, data=ARRAYS, model=with_dropout(0.2))
