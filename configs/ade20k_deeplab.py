@@ -7,7 +7,8 @@ The paper reports gains in mIoU of 1.22 on ResNet-101 and 1.83 on a light backbo
 name; ours are efficientnet_b0 and resnet18. This recipe has not been run at full size.
 
 The paper keeps each network's usual recipe: SGD at 0.01 with polynomial decay, and 160,000 steps on
-16 crops of 512 px. Our choices: weight decay 1e-4, scales of 0.5 to 2, and jitter of 0.25.
+16 crops of 512 px, with the auxiliary head under which ADE20K's figures are reported. Our choices:
+weight decay 1e-4, scales of 0.5 to 2, and jitter of 0.25.
 """
 
 from ml_collections import ConfigDict
@@ -38,8 +39,9 @@ def get_config(backbone: str = "resnet101") -> ConfigDict:
     config.model.dropout = 0.1
     config.model.maskanynet.enabled = True
     config.segmentation.decoder = "deeplab"
+    config.segmentation.auxiliary = True
     config.train.steps = 160_000
-    config.train.batch_size = 16
+    config.train.batch_size = config.train.rate_batch_size = 16
     config.train.learning_rate = 0.01
     config.train.weight_decay = 1e-4
     config.train.schedule = "polynomial"

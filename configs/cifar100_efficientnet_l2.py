@@ -28,7 +28,7 @@ def get_config() -> ConfigDict:
     config.model.input_size = 224
     config.model.remat = True
     config.train.epochs = 30
-    config.train.batch_size = 64
+    config.train.batch_size = config.train.rate_batch_size = 64
     config.train.accumulate = 4
     config.train.learning_rate = 0.004
     config.train.weight_decay = 1e-5

@@ -26,5 +26,6 @@ def get_config(depth: str = "20") -> ConfigDict:
     config.mask.name = "gbgm"
     config.mask.prob = 1.0
     config.train.epochs = 200
+    config.train.rate_batch_size = config.train.batch_size
     config.train.warmup_epochs = 1
     return config

@@ -38,7 +38,8 @@ def get_config(size: str = "r50") -> ConfigDict:
     config.detection.detector = "rtdetr"
     config.detection.frozen_norm = size == "r50"
     config.train.epochs = 72
-    config.train.batch_size = 16
+    config.train.batch_size = config.train.rate_batch_size = 16
+    config.train.rate_power = 0.5
     config.train.optimizer = "adamw"
     config.train.learning_rate = 1e-5
     config.train.head_rate = 10

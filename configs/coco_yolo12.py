@@ -4,10 +4,9 @@
 
 The paper reports a gain of 1.89 in mAP@.5 on COCO. This recipe has not been run at full size.
 
-YOLO12's own recipe: 600 epochs at 640 px, mosaic, and SGD at 0.01 with weight decay 5e-4 on the
-loss summed over 64 images. Ours is a mean, so the rate is 64 times that, and the decay and the
-clipping 64 times less. Our choices: a batch of 64, jitter in place of HSV noise, no copy-paste,
-and mosaic to the last epoch.
+YOLO12's own recipe: 600 epochs at 640 px, mosaic but for the last 10, and SGD at 0.01 with weight
+decay 5e-4 on the loss summed over 64 images. Ours is a mean, so the rate is 64 times that, and the
+decay and the clipping 64 times less. docs/detection.md lists where ours still differs.
 """
 
 from ml_collections import ConfigDict
@@ -23,13 +22,16 @@ def get_config() -> ConfigDict:
     config.augment.crop = "scaled"
     config.augment.scale = (0.5, 1.5)
     config.augment.jitter = 0.4
+    config.augment.hue = 0.015
     config.mask.name = "none"
     config.model.name = "yolo12n"
+    config.model.norm_momentum = 0.03
     config.model.maskanynet.enabled = True
     config.detection.detector = "yolo12"
     config.detection.mosaic = 1.0
+    config.detection.plain_end = 10 / 600
     config.train.epochs = 600
-    config.train.batch_size = 64
+    config.train.batch_size = config.train.rate_batch_size = 64
     config.train.learning_rate = 0.01 * 64
     config.train.weight_decay = 5e-4 / 64
     config.train.clip_norm = 10 / 64
@@ -37,7 +39,9 @@ def get_config() -> ConfigDict:
     config.train.nesterov = True
     config.train.schedule = "polynomial"
     config.train.power = 1.0
+    config.train.final_rate = 0.01
     config.train.warmup_epochs = 3
+    config.train.warmup_momentum = 0.8
     config.train.ema_decay = 0.9999
     config.train.eval_every_epochs = 10
     return config

@@ -5,9 +5,9 @@
 The paper reports a mean F1 of 91.36, against 90.30 without a mask. This recipe has not been run on
 DocTamper, which is given out only on application.
 
-ADCD-Net's own recipe: AdamW at 3e-4, and 100,000 updates on 40 crops of 256 px, each saved 1 to 3
-times at qualities of 75 to 100. Our choices: no DocRes weights to start from, no curriculum over
-the quality, and test pages saved twice at seeded qualities, in place of the recorded ones.
+ADCD-Net's own recipe: AdamW at 3e-4, and 100,000 updates on 40 crops of 256 px, each flipped,
+turned, perhaps distorted, and then saved 1 to 3 times at qualities of 75 to 100. docs/tampering.md
+lists where ours still differs.
 """
 
 from ml_collections import ConfigDict
@@ -25,9 +25,13 @@ def get_config() -> ConfigDict:
     config.mask.prob = 1.0
     config.model.name = "restormer"
     config.model.remat = True
+    config.model.norm_momentum = 0.01
+    config.tampering.turns = True
+    config.tampering.distortion = 0.5
     config.tampering.eval_passes = 2
     config.train.steps = 100_000
-    config.train.batch_size = 40
+    config.train.batch_size = config.train.rate_batch_size = 40
+    config.train.rate_power = 0.5
     config.train.optimizer = "adamw"
     config.train.learning_rate = 3e-4
     config.train.weight_decay = 1e-4

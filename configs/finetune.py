@@ -11,6 +11,7 @@ figure in the papers. It masks nothing, because GBGM lowered its score in our st
 
 from ml_collections import ConfigDict
 
+from gbgm_jax import models
 from gbgm_jax.config import base_config
 
 
@@ -23,7 +24,8 @@ def get_config(weights: str = "") -> ConfigDict:
     config.model.name = "" if weights else "resnet18"
     config.model.pretrained = weights or "timm/resnet18.a1_in1k"
     config.train.epochs = 10
-    config.train.batch_size = 32
+    config.train.batch_size = config.train.rate_batch_size = 32
+    config.train.rate_power = 0.5
     config.train.optimizer = "adamw"
     config.train.learning_rate = 1e-4 if weights else 1e-3  # Larger models need a gentler rate.
     config.train.weight_decay = 0.05
@@ -31,4 +33,9 @@ def get_config(weights: str = "") -> ConfigDict:
     config.train.label_smoothing = 0.1
     config.train.checkpoint_every = 100
     config.train.log_every = 10
+    card = models.read_card(weights) if weights else None
+    if card and card.is_an_encoder:  # As in MAE's paper. Its patches' tokens are pooled too.
+        config.train.learning_rate, config.train.layer_decay = 5e-4, 0.75
+    if card and "dinov2" in card.name:  # The usual rate wears its features down.
+        config.train.learning_rate = 2e-5
     return config

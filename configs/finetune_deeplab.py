@@ -13,13 +13,20 @@ from gbgm_jax.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("ade20k_deeplab:resnet18")
-    config.data.image_size = 256
+    config.data.image_size = 192
     config.augment.scale = (0.75, 1.5)
     config.augment.jitter = 0.1
     config.model.maskanynet.enabled = False
+    config.segmentation.decoder_width = 96
+    config.segmentation.auxiliary = False
+    config.segmentation.dice = 1.0
+    config.segmentation.windows = True
+    config.segmentation.eval_flip = True
     config.train.steps = 0
     config.train.epochs = 20
-    config.train.batch_size = 8
+    config.train.batch_size = config.train.rate_batch_size = 4
+    config.train.rate_power = 0.5
+    config.train.head_rate = 2
     config.train.optimizer = "adamw"
     config.train.learning_rate = 1e-3
     config.train.weight_decay = 0.05

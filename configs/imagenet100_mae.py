@@ -7,8 +7,8 @@ reports a PSNR of 8.26 dB (8.22 with random masks). A constant colour does bette
 read the result beside `psnr_floor`. This recipe has not been run at full size.
 
 From the paper: ViT-B at 224 px, and blocks of 32 and 16 px. From MAE's paper: AdamW, 1.5e-4 for
-each 256 images, 40 epochs of warm-up, and crops of 20% to 100%. Our choices: 200 epochs, batch 256,
-plain pixels as targets, and showing the textured patches.
+each 256 images, 40 epochs of warm-up, Xavier's initialisation, and crops of 20% to 100%. Our
+choices: 200 epochs, batch 256, plain pixels as targets, and showing the textured patches.
 """
 
 from ml_collections import ConfigDict
@@ -27,8 +27,9 @@ def get_config() -> ConfigDict:
     config.mask.name = "gbgm"
     config.mask.prob = 1.0
     config.model.name = "vit_base_patch16_224"
+    config.model.options = {"xavier": True}
     config.train.epochs = 200
-    config.train.batch_size = 256
+    config.train.batch_size = config.train.rate_batch_size = 256
     config.train.optimizer = "adamw"
     config.train.betas = (0.9, 0.95)
     config.train.learning_rate = 1.5e-4

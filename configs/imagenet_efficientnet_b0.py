@@ -26,7 +26,8 @@ def get_config() -> ConfigDict:
     config.model.name = "efficientnet_b0"
     config.model.pretrained = "timm/efficientnet_b0.ra_in1k"
     config.train.epochs = 30
-    config.train.batch_size = 64
+    config.train.batch_size = config.train.rate_batch_size = 64
+    config.train.rate_power = 0.5
     config.train.optimizer = "adamw"
     config.train.learning_rate = 1e-4
     config.train.weight_decay = 1e-5

@@ -65,4 +65,5 @@ def get_config(network: str = "resnet34", data: str = "cifar10", resize: str = "
         config.train.weight_decay = 0.05
         config.train.clip_norm = 1.0
         config.train.label_smoothing = 0.1
+    config.train.rate_batch_size = config.train.batch_size
     return config

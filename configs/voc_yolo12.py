@@ -12,4 +12,4 @@ from gbgm_jax.config import load_config
 
 
 def get_config() -> ConfigDict:
-    return load_config("coco_yolo12", {"train.epochs": 300})
+    return load_config("coco_yolo12", {"train.epochs": 300, "detection.plain_end": 10 / 300})

@@ -31,7 +31,7 @@ def get_config() -> ConfigDict:
     config.data.train_limit = 2000
     config.data.tuning = True
     config.train.epochs = 60
-    config.train.batch_size = 32
+    config.train.batch_size = config.train.rate_batch_size = 32
     config.train.eval_every_epochs = 0
     config.train.checkpoint_every = 10_000
     config.study.seeds = 2

@@ -28,6 +28,7 @@ RECIPES = {
     },
     "finetune": 100,
     "finetune_deeplab": 20,
+    "finetune_detector": 20,
     "ade20k_deeplab": 150,
     "ade20k_segformer:b0": 150,
     "ade20k_segformer:b4": 150,

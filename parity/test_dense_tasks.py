@@ -1,4 +1,6 @@
 import json
+import re
+from functools import partial
 
 import jax
 import lpips
@@ -6,6 +8,11 @@ import numpy as np
 import pytest
 import safetensors.torch
 import skimage.metrics
+import sklearn.datasets
+import sklearn.linear_model
+import sklearn.pipeline
+import sklearn.preprocessing
+import timm
 import torch
 import torchmetrics.functional
 import torchvision
@@ -14,10 +21,12 @@ import transformers
 from gbgm_jax import masks, models
 from gbgm_jax.data.loader import stack
 from gbgm_jax.models.heads.segmenter import upsample
+from gbgm_jax.models.weights.loading import load_tensors
+from gbgm_jax.tasks.probing import fit_linear
 from gbgm_jax.tasks.reconstruction.lpips import Lpips
 from gbgm_jax.tasks.reconstruction.scores import psnr, ssim
 from gbgm_jax.tasks.segmentation.scores import class_totals, pixel_counts
-from parity.test_backbones import assert_match, noise, ours, prepared, theirs
+from parity.test_backbones import assert_match, calibrate, noise, ours, prepared, theirs
 
 
 def planes(images):
@@ -97,12 +106,73 @@ def test_a_converted_segformer(options, parameters, tmp_path):
     assert_match(ours(model, variables, images), theirs(reference, images).transpose(0, 2, 3, 1))
 
 
-def test_deeplabs_pyramid_is_torchvisions():
-    model, images = models.create_segmenter("resnet101", 150), np.zeros((1, 64, 64, 3), np.float32)
-    params = jax.eval_shape(model.init, jax.random.key(0), images)["params"]["deeplab"]
-    pyramid = {name: layer for name, layer in params.items() if name.startswith("aspp")}
-    reference = torchvision.models.segmentation.deeplabv3.ASPP(2048, (6, 12, 18))
-    assert trainable({"params": pyramid}) == sum(p.numel() for p in reference.parameters())
+class DeepLab(torch.nn.Module):
+    """timm's dilated ResNet, and torchvision's pyramid and heads, joined as in DeepLabV3+."""
+
+    def __init__(self):
+        super().__init__()
+        parts, layer = torchvision.models.segmentation, torchvision.ops.Conv2dNormActivation
+        self.backbone = timm.create_model("resnet18", features_only=True, output_stride=16)
+        self.aspp = parts.deeplabv3.ASPP(512, (6, 12, 18))
+        self.fine = layer(64, 48, 1)
+        self.refine = torch.nn.Sequential(layer(256 + 48, 256), layer(256, 256))
+        self.head = torch.nn.Conv2d(256, 5, 1)
+        self.auxiliary = torch.nn.Sequential(layer(256, 256), torch.nn.Conv2d(256, 5, 1))
+
+    def forward(self, images):
+        _, fine, _, third, deep = self.backbone(images)
+        context = torch.nn.functional.interpolate(self.aspp(deep), fine.shape[2:], mode="bilinear")
+        return self.head(self.refine(torch.cat([context, self.fine(fine)], 1))), self.auxiliary(
+            third
+        )
+
+    def with_our_names(self):
+        rules = [
+            (r"^aspp\.convs\.4\.(\d)", lambda found: f"aspp.pool.{int(found[1]) - 1}"),
+            (r"^aspp\.convs", "aspp"),
+            (r"^auxiliary\.0", "auxiliary"),
+            (r"^(?!backbone)(.*)\.0\.(\w+)$", r"\1.conv.\2"),
+            (r"^(?!backbone)(.*)\.1\.(\w+)$", r"\1.bn.\2"),
+            (r"^(?!backbone|auxiliary)", "deeplab."),
+            (r"^backbone\.", ""),
+        ]
+        tensors = {}
+        for name, tensor in self.state_dict().items():
+            name = name.replace("auxiliary.1", "auxiliary.head")
+            for pattern, replacement in rules:
+                name = re.sub(pattern, replacement, name)
+            tensors[name] = tensor.numpy()
+        return tensors
+
+
+def test_deeplab_and_its_auxiliary_head():
+    torch.manual_seed(0)
+    reference, images = DeepLab().eval(), noise(305, 130)  # The widest rate reaches other cells.
+    norms = [m for m in reference.modules() if isinstance(m, torch.nn.BatchNorm2d)]
+    hooks = [norm.register_forward_pre_hook(calibrate) for norm in norms]
+    with torch.no_grad():
+        for norm in norms:
+            norm.weight.uniform_(0.5, 1.5)
+            norm.bias.normal_(0, 0.1)
+        reference(torch.from_numpy(images).permute(0, 3, 1, 2))
+        for hook in hooks:
+            hook.remove()
+        expected = reference(torch.from_numpy(images).permute(0, 3, 1, 2))
+
+    model = models.create_segmenter("resnet18", 5, auxiliary=True)
+    variables = load_tensors(model, reference.with_our_names(), "theirs", jax.random.key(0))
+    found = jax.jit(partial(model.apply, both_heads=True))(variables, images)
+    for logits, theirs_too in zip(found, expected, strict=True):
+        assert_match(np.asarray(logits), theirs_too.permute(0, 2, 3, 1).numpy())
+
+
+def test_the_probe_is_scikit_learns():
+    features, labels = sklearn.datasets.load_digits(return_X_y=True)
+    regression = sklearn.linear_model.LogisticRegression(C=0.1, tol=1e-8, max_iter=1000)
+    reference = sklearn.pipeline.make_pipeline(sklearn.preprocessing.StandardScaler(), regression)
+    expected = reference.fit(features, labels).predict_proba(features)
+    logits = fit_linear(np.float32(features), labels, 10, c=0.1).logits(np.float32(features))
+    np.testing.assert_allclose(jax.nn.softmax(logits), expected, atol=2e-3)
 
 
 def test_upsampling_is_pytorchs():

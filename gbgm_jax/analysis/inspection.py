@@ -30,7 +30,8 @@ class _Seen:
 class Inspection:
     """Each duplicate is the names of images with the same pixels."""
 
-    counts: dict[str, tuple[int, int]]  # Training and evaluation images by class.
+    counts: dict[str, tuple[int, int]]  # For training and for evaluation, by class.
+    counted: str
     totals: tuple[int, int]
     sizes: np.ndarray  # [N, 2]: width and height.
     unreadable: list[str]
@@ -50,7 +51,7 @@ class Inspection:
         classes = f"{len(self.counts):,} classes; " if self.counts else ""
         lines = [
             f"{classes}{train:,} training images, {held:,} {origin}",
-            *_section("Classes (training, evaluation)", by_class, most),
+            *_section(f"{self.counted} by class (training, evaluation)", by_class, most),
             *self._size_lines(),
             *_section("Classes with no evaluation image", unscored, most),
             *_section("Unreadable", self.unreadable, most),
@@ -108,6 +109,7 @@ def inspect_dataset(dataset: Dataset, task: type[ImageTask], workers: int | None
         counts={
             n: (tally[i, "train"], tally[i, "eval"]) for i, n in enumerate(dataset.class_names)
         },
+        counted=task.counted,
         totals=(in_train, len(seen) - in_train),
         sizes=np.array([image.size for image in seen]),
         unreadable=[result for result in results if isinstance(result, str)],

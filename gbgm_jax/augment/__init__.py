@@ -5,7 +5,7 @@ Most are `fn(key, images, *, options) -> images`. Those that mix two images are
 """
 
 from gbgm_jax.augment.auto import autoaugment
-from gbgm_jax.augment.colour import color_jitter
+from gbgm_jax.augment.colour import color_jitter, hue_jitter
 from gbgm_jax.augment.geometry import random_crop, random_flip, random_rotation
 from gbgm_jax.augment.mixing import MIXES, cutmix, mix_masked, mixup, mixup_or_cutmix, saliencymix
 from gbgm_jax.augment.rand import randaugment, trivialaugment
@@ -15,6 +15,7 @@ __all__ = [
     "autoaugment",
     "color_jitter",
     "cutmix",
+    "hue_jitter",
     "mix_masked",
     "mixup",
     "mixup_or_cutmix",

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike, DTypeLike
 
-from gbgm_jax.errors import require_fraction
+from gbgm_jax.errors import require, require_fraction
 from gbgm_jax.masks.batching import per_image
 from gbgm_jax.masks.checks import in_colour
 
@@ -100,3 +100,33 @@ def color_jitter(key: jax.Array, images: jax.Array, *, strength: float = 0.2) ->
     image = blend(0.0, to_bytes(images), factors[0])
     image = blend(mean_grey(image), image, factors[1])
     return from_bytes(blend(grey(image), image, factors[2]), images.dtype)
+
+
+@in_colour
+@per_image
+def hue_jitter(key: jax.Array, images: jax.Array, *, strength: float = 0.015) -> jax.Array:
+    """Turns each image's hues by a random angle, and keeps their saturation and value.
+
+    Args:
+        key: The random key. Each image gets its own draw from it.
+        images: `[..., H, W, 3]`, uint8, or float from 0 to 1.
+        strength: The largest turn either way, as a share of the circle. Default: 0.015.
+
+    Returns:
+        Images of the same shape and dtype. Floats come back in steps of 1/255.
+    """
+    require_fraction("strength", strength)
+    require(images.shape[-1] == 3, f"hues need 3 channels, not {images.shape[-1]}")
+    red, green, blue = jnp.unstack(to_bytes(images).astype(jnp.float32), axis=-1)
+    value = jnp.maximum(jnp.maximum(red, green), blue)
+    chroma = value - jnp.minimum(jnp.minimum(red, green), blue)
+    sides = [green - blue, blue - red + 2 * chroma]
+    sixths = jnp.select([value == red, value == green], sides, red - green + 4 * chroma)
+    turn = jax.random.uniform(key, minval=-strength, maxval=strength)
+    sixths = sixths / jnp.maximum(chroma, 1) + 6 * turn
+
+    # Each channel is a trapezium over the circle, and their peaks are a third of it apart.
+    places = (sixths[..., None] + jnp.array([5, 3, 1])) % 6
+    dips = jnp.clip(jnp.minimum(places, 4 - places), 0, 1)
+    turned = jnp.round(value[..., None] - chroma[..., None] * dips)
+    return from_bytes(turned.astype(jnp.uint8), images.dtype)

@@ -74,6 +74,8 @@ class AugmentOptions(Options):
     """The largest turn, in degrees."""
     jitter: float = option(0.0, require_fraction)
     """The strength of colour jitter, from 0 to 1."""
+    hue: float = option(0.0, require_fraction)
+    """The largest turn of the hues, as a share of the circle."""
     policy: str = option("none", one_of("none", *POLICY_FUNCTIONS))
     """`randaugment`, `trivialaugment`, or AutoAugment's `cifar10` or `imagenet`."""
     by_policy: Values = found_by(_keys_of_the_policies)

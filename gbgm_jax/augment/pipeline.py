@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from gbgm_jax import masks
 from gbgm_jax.augment import geometry
 from gbgm_jax.augment.auto import autoaugment, draw_auto
-from gbgm_jax.augment.colour import color_jitter
+from gbgm_jax.augment.colour import color_jitter, hue_jitter
 from gbgm_jax.augment.mixing import Mixed, MixFunction, either
 from gbgm_jax.augment.operations import Operation
 from gbgm_jax.augment.policies import POLICIES
@@ -52,6 +52,7 @@ class Augmentation:
         rotation: The largest turn either way, in degrees.
         policy: One of `POLICY_FUNCTIONS`, or `none`.
         jitter: The strength of `color_jitter`, from 0 to 1.
+        hue: The strength of `hue_jitter`, from 0 to 1.
         fill: The colour of what a turn or a warp uncovers: one level from 0 to 255, or one for each
             channel.
         policy_options: Further arguments of the policy's function.
@@ -63,6 +64,7 @@ class Augmentation:
     rotation: float = 0.0
     policy: str = "none"
     jitter: float = 0.0
+    hue: float = 0.0
     fill: tuple[int, ...] = (128,)
     policy_options: Values = dataclasses.field(default_factory=dict)
 
@@ -80,6 +82,9 @@ class Augmentation:
         image = self._move(key, image, self.fill, geometry_only=False)
         if self.jitter:
             image = color_jitter(self._keys(key)[4], image, strength=self.jitter)
+        if self.hue:
+            hue_key = jax.random.fold_in(self._keys(key)[4], _OWN_DRAW)
+            image = hue_jitter(hue_key, image, strength=self.hue)
         return image, valid
 
     def follow(self, key: jax.Array, maps: jax.Array) -> jax.Array:

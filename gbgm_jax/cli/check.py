@@ -9,7 +9,7 @@ from gbgm_jax.cli.options import optional_config
 from gbgm_jax.config import Settings, read
 from gbgm_jax.data import open_dataset
 from gbgm_jax.data.datasets import is_tfds
-from gbgm_jax.data.layouts.kinds import kind_of
+from gbgm_jax.data.layouts.kinds import MASKS, kind_of
 from gbgm_jax.errors import require
 from gbgm_jax.tasks import TASKS
 
@@ -44,7 +44,7 @@ def _task_for(settings: Settings) -> str:
     source = settings.data.source
     if is_tfds(source) or not Path(source).is_absolute():
         return settings.task
-    kind = kind_of(settings.data)
+    kind = MASKS if settings.given["data.masks"] else kind_of(settings.data)
     name, task = next((name, task) for name, task in TASKS.items() if task.reads == kind)
     print(f"{source} holds {kind}, which the {name} task reads: --config={task.suggested_config}")
     return name

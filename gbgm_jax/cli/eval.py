@@ -22,7 +22,7 @@ from gbgm_jax.progress import say
 from gbgm_jax.train.trained import Trained
 
 _SCORES = "metrics.json"
-_OF_ONE_FOLDER = ("labels", "split_folders", "exclude")  # They say nothing of other data.
+_OF_ONE_FOLDER = ("labels", "split_folders", "exclude", "masks")  # They say nothing of other data.
 
 
 def run(arguments: Namespace) -> None:
@@ -52,12 +52,14 @@ def run(arguments: Namespace) -> None:
     statistics = score(variables)
     if arguments.robustness:
         statistics |= task.robustness(score.degraded(variables))
-    scores = task.summarise(statistics)
+    scores, further = task.summarise(statistics), task.further_scores(statistics, source)
     record = {"step": trained.step, "source": data.source, "evaluation": identity}
     with outputs.writing(*files):
-        write_json(outputs.folder / _SCORES, record | {"metrics": scores})
+        write_json(outputs.folder / _SCORES, record | {"metrics": scores | further})
         task.write_report(outputs.folder, statistics, source)
     print(f"{outputs.folder}: {format_scores(scores, task.options)}")
+    if further:
+        print(format_scores(further, task.options))
 
 
 def _data_options(arguments: Namespace, trained: Trained) -> DataOptions:

@@ -12,6 +12,7 @@ from gbgm_jax.models.weights.export import export
 from gbgm_jax.options import Use
 from gbgm_jax.preprocessing import Preprocessing
 from gbgm_jax.tasks.builders import backbone_options
+from gbgm_jax.train.standalone import standalone_program
 
 
 def run(arguments: Namespace) -> None:
@@ -37,5 +38,6 @@ def run(arguments: Namespace) -> None:
         scaling=trained.scaling,
     )
     folder = arguments.out or workdir(arguments) / "export"
-    export(folder, trained.task.model, trained.variables, card, trained.seen())
+    program = standalone_program(trained) if arguments.standalone else b""
+    export(folder, trained.task.model, trained.variables, card, trained.seen(), program)
     print(folder)

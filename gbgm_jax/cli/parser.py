@@ -82,6 +82,9 @@ def _build() -> argparse.ArgumentParser:
     )
     export = model_command("export", "write a model as safetensors")
     export.add_argument("--out", type=Path, help="default WORKDIR/export")
+    export.add_argument(
+        "--standalone", action="store_true", help="also write a program that JAX alone can run"
+    )
 
     preview = command("preview", "draw the masks", "draw in this folder, unless --out is given")
     preview.add_argument("paths", nargs="*", type=Path, help="default: the config's first batch")

@@ -20,6 +20,7 @@ from gbgm_jax.models.weights.loading import architecture
 from gbgm_jax.options import Use, Value, Values
 from gbgm_jax.tasks import TASKS
 from gbgm_jax.tasks.builders import OWN_KEYS, users_function
+from gbgm_jax.train.options import TrainOptions
 
 
 def portable_values(config: ConfigDict) -> dict[str, Value]:
@@ -29,7 +30,26 @@ def portable_values(config: ConfigDict) -> dict[str, Value]:
         if Use.PATH in keys[name].use and value != keys[name].default:
             path = os.path.expanduser(not_a_url(value))
             values[name] = os.path.abspath(path) if os.path.exists(path) else value
+    values |= _as_she_gave_them(chosen_values(config))
     return {name: v for name, v in values.items() if not of_another_task(name, values["task"])}
+
+
+def _as_she_gave_them(chosen: Values) -> Values:
+    """A recipe's rate and warm-up follow the batch and the run's length, and a user's do not."""
+    values: dict[str, Value] = {}
+    if "train.learning_rate" in chosen and "train.rate_batch_size" not in chosen:
+        values["train.rate_batch_size"] = 0
+    warms_up = chosen.get("train.warmup_epochs") or chosen.get("train.warmup_steps")
+    if warms_up and "train.most_warmup" not in chosen:
+        values["train.most_warmup"] = 1.0
+    return values
+
+
+def _for_the_batch(train: TrainOptions) -> Values:
+    """The rate that is used. It is stored in place of the recipe's, and never scaled again."""
+    share = train.batch_size / (train.rate_batch_size or train.batch_size)
+    rate = train.learning_rate * share**train.rate_power
+    return {"train.learning_rate": rate, "train.rate_batch_size": 0}
 
 
 def read(config: ConfigDict) -> Settings:
@@ -80,6 +100,7 @@ def resolve(
     if memory and memory.sides:
         values |= _from_sides(values, given, *memory.sides)
     settings = _settings(values, chosen)
+    values |= _for_the_batch(settings.train)
     if settings.mask.name != "none":
         values["mask.prob"], values["mask.ramp"] = settings.mask.schedule()
     values |= settings.task_class.completed(_settings(values, chosen))
@@ -98,6 +119,8 @@ def _from_weights(model: ModelOptions, values: Values) -> Values:
     unset = {key: said[key] for key in said if key in values and values[key] is None}
     options = {key: value for key, value in card.options.items() if key not in OWN_KEYS}
     options = options.get("arguments", options)  # Those of a user's own model.
+    if card.is_an_encoder and values["task"] != card.task:
+        options = {"pooling": "mean"} | options  # Nothing has trained its class token to sum up.
     return unset | {"model.name": name, "model.options": options | (model.options or {}) or None}
 
 

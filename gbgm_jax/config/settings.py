@@ -41,9 +41,9 @@ class Settings(TaskSettings):
     seed: int = option(0, _check_seed, use=Use.SHARED)
     """Weights, order, crops, masks and dropout are separate streams of it."""
     task: str = option(next(iter(TASKS)), check_task, use=Use.SHARED)
-    """Or [`multilabel`](data.md#several-labels-to-an-image), [`reconstruction`](reconstruction.md),
-    [`segmentation`](segmentation.md), [`detection`](detection.md) or
-    [`tampering`](tampering.md)."""
+    """Or [`multilabel`](data.md#several-labels-to-an-image), [`probe`](models.md#linear-probes),
+    [`reconstruction`](reconstruction.md), [`segmentation`](segmentation.md),
+    [`detection`](detection.md) or [`tampering`](tampering.md)."""
     train: TrainOptions = option(TrainOptions())
     study: StudyOptions = option(StudyOptions())
     values: Values
@@ -110,7 +110,7 @@ def idle_keys(values: Values) -> Reasons:
     task = TASKS.get(task_name, ImageTask)
     for name, key in declared_keys().items():
         untaken = Use.BY_TASK in key.use and name not in task.takes
-        if untaken or name in task.ignores or of_another_task(name, task_name):
+        if untaken or name.startswith(task.ignores) or of_another_task(name, task_name):
             reasons[name] = f"{name} does not apply to {task_name}"
         elif switch := key.switched_off_by(values):
             reasons[name] = f"{name} has no effect, since {switch} is {values[switch]!r}"

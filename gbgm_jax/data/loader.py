@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,16 @@ from gbgm_jax.trees import HostArrays
 
 # The cores that this process may use. A cluster's scheduler may grant fewer than the machine has.
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+Make = Callable[[int, np.random.Generator | None], HostArrays]
+
+
+class Closing(NamedTuple):
+    """The last `share` of a run gets its examples from `make`."""
+
+    share: float
+    make: Make
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,14 +40,18 @@ class Examples:
         finish: Reduces one example's statistics on the host, where scoring has no fixed shape.
         alternate_flips: Whether each example is mirrored in every second epoch.
         chances: Each example's share of an epoch, if they are not all drawn once.
+        closing: How the last share of a run makes its examples, in place of `make`.
+        run_length: How many examples the run draws. The trainer sets it.
     """
 
     count: int
-    make: Callable[[int, np.random.Generator | None], HostArrays]
+    make: Make
     random: bool = False
     finish: Callable[[HostArrays], HostArrays] | None = None
     alternate_flips: bool = False
     chances: np.ndarray | None = None
+    closing: Closing | None = None
+    run_length: float = math.inf
 
     def indices_at(self, seed: int, places: np.ndarray) -> np.ndarray:
         """The examples that a run under `seed` draws after so many `places` of others."""
@@ -56,6 +71,8 @@ class Examples:
     def make_at(self, seed: int, index: int, place: int) -> HostArrays:
         """Example `index`, as it is drawn after `place` others in the run that has this `seed`."""
         rng = Stream.HOST_CROPS.generator(seed, place) if self.random else None
+        if self.closing and place / self.run_length >= 1 - self.closing.share:
+            return self.closing.make(index, rng)
         return self.make(index, rng)
 
     def marks(self, seed: int, indices: np.ndarray, places: np.ndarray) -> HostArrays:
@@ -180,3 +197,13 @@ def load_batches(
         if len(batch) == size:
             yield stack(batch)
             batch = []
+
+
+def in_padded_batches(examples: Examples, size: int, workers: int | None) -> Iterator[HostArrays]:
+    """Every example in order, in batches of `size`. The last one is repeated to fill its batch."""
+
+    def rows(step: int) -> tuple[np.ndarray, np.ndarray]:
+        places = step * size + np.arange(size)
+        return np.minimum(places, examples.count - 1), places
+
+    return load_batches(examples, rows, range(math.ceil(examples.count / size)), 0, workers)

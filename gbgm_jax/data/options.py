@@ -28,6 +28,13 @@ def _names_files(source: str) -> bool:
     return source not in ("sample", "memory") and not _names_tfds(source)
 
 
+_FILES = {"data.source": _names_files}
+
+
+def _check_byte(name: str, value: int) -> None:
+    require(0 <= value <= 255, f"{name} must be from 0 to 255, not {value}")
+
+
 def _check_levels(name: str, levels: tuple[float, ...]) -> None:
     rising = all(low < high for low, high in zip(levels[::2], levels[1::2], strict=False))
     require(rising and len(levels) % 2 == 0, f"{name} must be (low, high), not {levels}")
@@ -43,11 +50,11 @@ class DataOptions(Preprocessing):
     """A folder, a CSV, `tfds:NAME` or the bundled `sample`; see [Data](data.md)."""
     tfds_dir: str = option("", use=_LOCATION | Use.EVAL, when={"data.source": _names_tfds})
     """Where TFDS keeps its sets, if not in its usual folder."""
-    labels: str = option("", one_of("", *_LABELS), use=_READING, when={"data.source": _names_files})
+    labels: str = option("", one_of("", *_LABELS), use=_READING, when=_FILES)
     """[Which labels to read](data.md#what-is-read), where a folder has two readings."""
-    split_folders: bool = option(True, use=_READING, when={"data.source": _names_files})
+    split_folders: bool = option(True, use=_READING, when=_FILES)
     """Whether folders with names like `train` and `val` are splits."""
-    exclude: str = option("", use=_READING, when={"data.source": _names_files})
+    exclude: str = option("", use=_READING, when=_FILES)
     """Files and folders to leave out, as names or shell patterns with commas between them."""
     levels: tuple[float, ...] = option((), _check_levels, use=Use.SHARED | Use.EVAL | Use.PREDICT)
     """Black and white in [deep images](data.md#deep-images); by default from the training split."""
@@ -71,6 +78,15 @@ class DataOptions(Preprocessing):
     """A file that names the classes to keep."""
     ignore_zero: bool | None = option(None, use=Use.SHARED | Use.BY_TASK | Use.EVAL)
     """In masks, 0 is unlabelled. By default that holds only for ADE20K."""
+    ignore_value: int | None = option(None, _check_byte, use=Use.SHARED | Use.BY_TASK | Use.EVAL)
+    """A value in masks that is unlabelled, as 255 is. By default that is only CamVid's 11."""
+    masks: str = option("", use=_LOCATION | Use.BY_TASK | Use.EVAL, when=_FILES)
+    """The folder of the masks, if `data.source` holds only the images."""
+    unmasked: str = option(
+        "refuse", one_of("refuse", "skip", "empty"), use=_READING | Use.BY_TASK, when=_FILES
+    )
+    """What to do with an image that has no mask: `refuse` it, `skip` it, or give it an `empty` mask
+    of zeros."""
     skip_unreadable: bool = option(False, use=Use.SHARED | Use.EVAL | Use.PREDICT)
     """Leave out the images that cannot be read, and say how many there are."""
     workers: int | None = option(None, use=Use.INCIDENTAL)

@@ -29,12 +29,20 @@ class Network(nn.Module):
 
     backbone: Backbone
 
+    def stage_grids(
+        self, images: jax.Array, train: bool, reuse: jax.Array | None
+    ) -> list[tuple[int, jax.Array]]:
+        """Runs the backbone, and returns each stage's stride and grid."""
+        outputs = self.backbone(images, train=train, reuse=reuse)
+        return [
+            (s.stride, out.grid) for s, out in zip(self.backbone.stages(), outputs, strict=True)
+        ]
+
     def grids_by_stride(
         self, images: jax.Array, train: bool, reuse: jax.Array | None
     ) -> dict[int, jax.Array]:
         """Runs the backbone, and returns its last grid at each stride, from fine to coarse."""
-        outputs = self.backbone(images, train=train, reuse=reuse)
-        return {s.stride: out.grid for s, out in zip(self.backbone.stages(), outputs, strict=True)}
+        return dict(self.stage_grids(images, train, reuse))
 
     @nn.nowrap
     def fitted_to(self, variables: Variables, images: jax.Array) -> Variables:

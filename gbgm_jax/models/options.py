@@ -41,6 +41,10 @@ def may_drop_paths(name: str) -> bool:
     return name not in BACKBONES or BACKBONES[name]().has_stochastic_depth
 
 
+def _is_ours(name: str) -> bool:
+    return not is_users(name)
+
+
 def _fused_at(*levels: str) -> Values:
     return _ENABLED | {"model.maskanynet.fusion": is_in(*levels)}
 
@@ -79,6 +83,9 @@ class ModelOptions(Options):
     """Resize a classifier's input to this side after masking."""
     norm_epsilon: float | None = None
     """That of a ViT's LayerNorm; by default the weights'."""
+    norm_momentum: float = option(0.0, require_fraction, when={"model.name": _is_ours})
+    """How far a step moves BatchNorm's statistics, as in PyTorch; 0 is each layer's own, mostly
+    0.1. A short run raises a small value, up to 0.1."""
     dropout: float = option(0.0, below_one, use=Use.BY_TASK)
     """Before a classifier's or a segmenter's head."""
     drop_path: float = option(0.0, below_one, when={"model.name": may_drop_paths})

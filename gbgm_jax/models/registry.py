@@ -124,6 +124,7 @@ def create_segmenter(
     decoder: str = "deeplab",
     decoder_width: int = 256,
     output_stride: int = 16,
+    auxiliary: bool = False,
     dropout: float = 0.0,
     **options: Any,
 ) -> Segmenter:
@@ -136,6 +137,7 @@ def create_segmenter(
         decoder_width: The decoder's channels; above 0.
         output_stride: 8, 16 or 32. Under `deeplab`, a ResNet or an EfficientNet dilates its stages
             past this stride. Other decoders and families keep their strides.
+        auxiliary: Add a second head, which only training reads.
         dropout: The rate at which channels are dropped before the head, from 0 to 1.
         **options: As for `create_backbone`.
 
@@ -148,7 +150,8 @@ def create_segmenter(
     require(output_stride in (8, 16, 32), f"output_stride must be 8, 16 or 32, not {output_stride}")
     if decoder == "deeplab" and hasattr(create_backbone(name), "output_stride"):
         options["output_stride"] = output_stride
-    return Segmenter(create_backbone(name, **options), num_classes, decoder, decoder_width, dropout)
+    backbone = create_backbone(name, **options)
+    return Segmenter(backbone, num_classes, decoder, decoder_width, dropout, auxiliary)
 
 
 def create_detector(
@@ -251,6 +254,7 @@ def create_mae(
 NETWORKS: dict[str, Callable[..., Network]] = {
     "classification": create,
     "multilabel": create,
+    "probe": create,
     "reconstruction": lambda name, num_classes, **options: create_mae(name, **options),
     "segmentation": create_segmenter,
     "detection": create_detector,

@@ -1,4 +1,4 @@
-"""Learning curves, of one run or of several methods."""
+"""Plots of lines: learning curves, and precision against recall."""
 
 from __future__ import annotations
 
@@ -34,6 +34,24 @@ def add_legend(figure: Figure, axis: Axes, names: Sequence[str]) -> None:
     """Names the first lines of `axis`, beside the plots."""
     lines, labels = axis.lines[: len(names)], list(map(plain_label, names))
     figure.legend(lines, labels, loc="outside right upper", fontsize=8, frameon=False)
+
+
+def precision_curves(recalls: np.ndarray, precisions: Mapping[str, np.ndarray]) -> Figure:
+    """Each class's `precisions` at these `recalls`, by its name. Of many, it names none."""
+    named = len(precisions) <= len(_COLOURS) * len(_DASHES)
+    figure = new_figure((8, 5.5), dpi=140, layout="constrained")
+    axis = figure.subplots()
+    lines = {"mean": np.mean(list(precisions.values()), 0)}
+    for name, values in precisions.items():
+        if named:
+            lines[f"{name} ({values.mean():.2f})"] = values
+    for place, values in enumerate(lines.values()):
+        draw_line(axis, recalls.tolist(), values.tolist(), place)
+    if not named:
+        axis.plot(recalls, np.transpose(list(precisions.values())), "0.8", linewidth=0.5, zorder=1)
+    axis.set(xlabel="recall", ylabel="precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
+    add_legend(figure, axis, list(lines))
+    return figure
 
 
 def learning_curves(methods: Mapping[str, Sequence[Rows]], metric: str, scale: float) -> Figure:

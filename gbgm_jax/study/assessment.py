@@ -9,7 +9,7 @@ import numpy as np
 from gbgm_jax.errors import InputError
 from gbgm_jax.files import read_arrays, write_arrays
 from gbgm_jax.streams import Stream
-from gbgm_jax.tasks import Task
+from gbgm_jax.tasks import Metric, Task
 from gbgm_jax.train.run_folder import RunFolder
 from gbgm_jax.train.trained import scored_weights
 from gbgm_jax.train.trainer import Trainer
@@ -72,26 +72,31 @@ def assessment_of(task: Task, per_image: HostArrays, units: np.ndarray) -> Asses
     return Assessment(scores, resampled, units, task.class_scores(per_image))
 
 
-def assess(run: RunFolder, trainer: Trainer, robustness: bool) -> None:
+def assess(run: RunFolder, trainer: Trainer, robustness: bool, metric: Metric) -> None:
     """Brings a finished run's assessment up to date, and runs its model again only if it must.
 
     Args:
         run: Its folder.
         trainer: Built from its settings.
         robustness: Whether to score it on degraded images too.
+        metric: The study's score, which may be one that is measured only on request.
     """
     task, dataset = trainer.task, trainer.dataset
     units = np.unique(dataset.groups_of(dataset.eval), return_inverse=True)[1]
     earlier, per_image = Assessment.read(run), run.per_image()
     degraded = bool(earlier and earlier.degraded and per_image)
-    if earlier and degraded >= robustness and _has_units(earlier, units):
+    to_measure = metric.on_request and not (earlier and metric.name in earlier.scores)
+    if earlier and not to_measure and degraded >= robustness and _has_units(earlier, units):
         return
     with run.locked():
-        if not per_image or robustness > degraded:
-            variables = trainer.devices.replicate(scored_weights(run)[1])
+        if not per_image or to_measure or robustness > degraded:
+            weights = scored_weights(run)[1]
+            variables = trainer.devices.replicate(weights)
             per_image = per_image or task.per_image(trainer.evaluator(variables))
             if robustness:
                 per_image |= task.robustness(trainer.evaluator.degraded(variables))
+            if to_measure:
+                per_image |= task.measuring(dataset)(weights)
             run.write_per_image(per_image, dataset.eval)
         if not len(units):
             units = np.arange(len(next(iter(per_image.values()))))

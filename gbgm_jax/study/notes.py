@@ -66,6 +66,10 @@ def notes(
         lines.append(
             f"{copies.capitalize()}, which flatters every score. The check command lists them."
         )
+    for fix in sorted({fix for outcome in outcomes for fix in outcome.outdated_by}):
+        lines.append(
+            f"These runs are from before a fix to {fix}, so new ones would score otherwise."
+        )
     if not metric.higher_is_better:
         lines.append("A lower score is better.")
     if metric.degraded:

@@ -36,6 +36,7 @@ class Outcome:
     masked_fraction: float = 0.0
     step_seconds: float = 0.0
     copies: str = ""  # What there is to say of training images among those that were scored.
+    outdated_by: tuple[str, ...] = ()
     scores: Mapping[str, float] = dataclasses.field(default_factory=dict, repr=False)
     log: Rows = dataclasses.field(default=(), repr=False)
     assessment: Assessment | None = dataclasses.field(default=None, repr=False, compare=False)
@@ -57,6 +58,11 @@ class Run:
     def failure_file(self) -> Path:
         return self.folder.path / "failure.txt"
 
+    def outdated_by(self) -> list[str]:
+        """What has been corrected since the run finished, if it has."""
+        result = self.folder.result()
+        return self.settings.own.fixes_since(result) if result else []
+
     def outcome(self, metric: str) -> Outcome:
         """What the folder says of the run, with the score that is called `metric`."""
         result = self.folder.result()
@@ -77,6 +83,7 @@ class Run:
             masked_fraction=float(removed),
             step_seconds=float(np.median([row["step_seconds"] for row in rows])),
             copies=copies_in_words(result.get("copies", 0)),
+            outdated_by=tuple(self.outdated_by()),
             scores=scores,
             log=log,
             assessment=assessment,
@@ -100,6 +107,11 @@ def run_folder(method: str, seed: int, workdir: Path) -> RunFolder:
 def runs_of(method: str, workdir: Path) -> list[RunFolder]:
     """The folders that the study in `workdir` has for a `method`."""
     return [RunFolder(path) for path in sorted(method_folder(method, workdir).glob("seed-*"))]
+
+
+def all_runs(workdir: Path) -> list[RunFolder]:
+    """The folders that the study in `workdir` has for any method."""
+    return [RunFolder(path) for path in sorted(workdir.glob("runs/*/seed-*"))]
 
 
 def method_folder(method: str, workdir: Path) -> Path:

@@ -75,7 +75,7 @@ def report_from_folder(config: ConfigDict, workdir: Path) -> Summary:
     before = saved.deciding()
     for key, value in settings.deciding().items():
         require(
-            key == "seed" or before.get(key, value) == value,
+            key in ("seed", "train.most_warmup") or before.get(key, value) == value,
             f"{key} was {before.get(key)!r} in this study, and a report alone cannot change that",
         )
     names = method_names(settings)
@@ -100,6 +100,9 @@ def report_from_folder(config: ConfigDict, workdir: Path) -> Summary:
 
 def _require_the_same_making(runs: Sequence[Run]) -> None:
     """Seeds that were added under other settings or data have never been held against the rest."""
+    outdated = {bool(run.outdated_by()): run.folder.path for run in runs}
+    if len(outdated) > 1:
+        raise InputError(f"{outdated[True]} is from before a fix that {outdated[False]} has had")
     first_of: dict[tuple[str, str], tuple[Run, object]] = {}
     for run in runs:
         record = run.folder.record()

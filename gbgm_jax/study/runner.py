@@ -17,7 +17,7 @@ from gbgm_jax.models.backbones.own import ModelFunction
 from gbgm_jax.progress import say
 from gbgm_jax.study import sweep
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
-from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, plan_runs, runs_of, saved_config
+from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, all_runs, plan_runs, runs_of, saved_config
 from gbgm_jax.study.reporting import (
     check_report_files,
     report,
@@ -26,7 +26,7 @@ from gbgm_jax.study.reporting import (
 from gbgm_jax.study.summary import Summary
 from gbgm_jax.study.training import train_runs
 from gbgm_jax.train.origins import origins_of
-from gbgm_jax.train.run_folder import RunFolder, as_begun
+from gbgm_jax.train.run_folder import as_begun, with_warmup_as_begun
 from gbgm_jax.train.trainer import Trainer
 
 
@@ -61,6 +61,7 @@ def compare(
             config = override(copy.deepcopy(config), {"model.name": models.register(model)})
         return report_from_folder(config, workdir)
     settings = resolve(config, data=data, model=model)
+    require(settings.task_class.takes_steps, f"a {settings.task} has no training to compare")
     data = settings.in_memory
     methods = method_settings(settings)
     refuse_unread(settings, methods, flags)
@@ -83,6 +84,8 @@ def compare(
         methods = method_settings(settings)
     if settings.given["mask.prob"] is None:
         methods = {name: as_begun(m, runs_of(name, workdir)) for name, m in methods.items()}
+    if "train.most_warmup" not in settings.chosen:
+        methods = {name: with_warmup_as_begun(m, all_runs(workdir)) for name, m in methods.items()}
     train_runs(settings, methods, _begin(settings, methods, workdir), workdir, shard)
     return report(settings, methods, workdir)
 
@@ -111,7 +114,13 @@ def _begin(settings: Settings, methods: dict[str, Settings], workdir: Path) -> d
     if (workdir / RECORD).exists():
         saved_config(workdir)
     check_report_files(workdir)
-    early_rules = any(RunFolder(path).has_early_rules for path in workdir.glob("runs/*/seed-*"))
+    for run in runs:
+        for fix in run.outdated_by():
+            raise InputError(
+                f"{run.folder.path} is from before a fix to {fix}, and cannot be held against new "
+                "runs; use another --workdir, or --report-only to read the study as it is"
+            )
+    early_rules = any(run.has_early_rules for run in all_runs(workdir))
     trainers = _build_trainers(methods, early_rules)
     holds_out = trainers[runs[0].method].dataset.holds_out or bool(settings.study.sweep)
     refuse_idle(settings.chosen, settings.data.idle_on(holds_out))
@@ -119,6 +128,8 @@ def _begin(settings: Settings, methods: dict[str, Settings], workdir: Path) -> d
     origins = {name: origins_of(method, classes) for name, method in methods.items()}
     for run in runs:
         run.folder.check(run.settings, trainers[run.method].dataset, origins[run.method])
+    if settings.metric.on_request:  # It refuses data that cannot give the score.
+        trainers[runs[0].method].task.measuring(trainers[runs[0].method].dataset)
     for summary in dict.fromkeys(trainer.dataset.summary for trainer in trainers.values()):
         say(summary)
     workdir.mkdir(parents=True, exist_ok=True)

@@ -60,7 +60,7 @@ def train_runs(
                 elif handled:  # `_begin` has not seen this seed.
                     origins = origins_of(run.settings, len(trainer.dataset.class_names))
                     run.folder.check(run.settings, trainer.dataset, origins)
-                assess(run.folder, trainer, robustness or metric.degraded)
+                assess(run.folder, trainer, robustness or metric.degraded, metric)
                 require_measured(metric.name, [run])
                 draw_inputs(run, settings.seed, trainer)
             if run in pending[:-1] and run.method == last_method:

@@ -1,5 +1,6 @@
 """Tasks. Each folder holds one, with its options, examples, loss, scores and pictures."""
 
+from gbgm_jax.tasks.classification.probe import Probe
 from gbgm_jax.tasks.classification.task import Classification
 from gbgm_jax.tasks.commands import Prediction
 from gbgm_jax.tasks.detection.task import Detection
@@ -16,6 +17,7 @@ from gbgm_jax.tasks.task import Loss, Metric, Task
 TASKS: dict[str, type[ImageTask]] = {
     "classification": Classification,
     "multilabel": Multilabel,
+    "probe": Probe,
     "reconstruction": Reconstruction,
     "segmentation": Segmentation,
     "detection": Detection,

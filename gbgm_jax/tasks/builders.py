@@ -120,6 +120,7 @@ def build_augmentation(settings: TaskSettings) -> Augmentation:
         rotation=augment.rotation,
         policy=augment.policy,
         jitter=augment.jitter,
+        hue=augment.hue,
         fill=tuple(round(255 * value) for value in settings.data.mean),
         policy_options=augment.policy_arguments,
     )

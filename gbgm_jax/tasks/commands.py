@@ -67,12 +67,13 @@ class TaskCommands(abc.ABC):
     Attributes:
         options_class: Declares its section of the config.
         takes: Those of the keys declared `BY_TASK` that it reads.
-        ignores: The other shared keys that it does not read. Setting one is refused.
+        ignores: How the other shared keys that it does not read start. Setting one is refused.
         crops: The values of `augment.crop` that it can follow.
         labelled: Whether it reads the data's labels.
         takes_arrays: Whether it can train on labelled images that are in memory.
         reads: The kind of data in `data.layouts.kinds` for which `check` chooses it, if any.
         suggested_config: The bundled config that `check` then names.
+        counted: What `check` counts for each class.
         for_hub_weights: Settings for pretrained weights, which come with none of their own.
         report_files: What `write_report` may write.
         predict_flags: Which of `out`, `count`, `against` and `top` its `predict` reads.
@@ -90,6 +91,7 @@ class TaskCommands(abc.ABC):
     takes_arrays: ClassVar[bool] = False
     reads: ClassVar[str] = ""
     suggested_config: ClassVar[str] = ""
+    counted: ClassVar[str] = "Images"
     for_hub_weights: ClassVar[Values] = {}
     report_files: ClassVar[tuple[str, ...]] = ("per_image.csv",)
     predict_flags: ClassVar[tuple[str, ...]] = ()
@@ -113,8 +115,12 @@ class TaskCommands(abc.ABC):
 
     @staticmethod
     def classes_in(label: Any) -> list[int]:
-        """For `check`: the classes that a source's `label` shows."""
+        """For `check`: the classes that a source's `label` shows, once for each thing `counted`."""
         return [label]
+
+    def further_scores(self, statistics: HostArrays, source: Source) -> dict[str, float]:
+        """For `eval`: scores that are too slow for training, with `write_report`'s arguments."""
+        return {}
 
     def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
         """For `eval`: writes tables into `folder`, from the `statistics` of all of `source`."""

@@ -176,6 +176,15 @@ class ImageTask(TaskCommands, Task):
         """The network's outputs in evaluation, for uint8 `images` and any `more` arguments."""
         return self.model.apply(variables, self.network_inputs(self.normalisation(images)), **more)
 
+    def standalone_inputs(self) -> HostArrays:
+        """One example of what `standalone` takes. Only its shapes and dtypes count."""
+        data = self.settings.data
+        return {"image": np.zeros((*data.sides, data.channels), np.uint8)}
+
+    def standalone(self, variables: Variables, batch: Batch) -> Batch:
+        """What a program that runs without this package gives for a `batch`, by name."""
+        return {"outputs": self.apply_to_images(variables, batch["image"])}
+
     def apply_to_masked(
         self, variables: Variables, inputs: Batch, dropout_key: jax.Array, **more: Tree
     ) -> tuple[Tree, Variables]:

@@ -54,6 +54,9 @@ class LabellingTask(ResizingTask):
         """The probability of each class, for each image of a `batch`."""
         return {"chances": self.activation(self.apply_to_images(variables, batch["image"]))}
 
+    def standalone(self, variables: Variables, batch: Batch) -> Batch:
+        return {"probabilities": self.chances(variables, batch)["chances"]}
+
     def predict(self, job: Prediction) -> None:
         source = job.readable(FileSource.unlabelled(job.paths))
         found = (row["chances"] for row in job.statistics(self.examples_of(source), self.chances))

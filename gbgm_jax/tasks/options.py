@@ -1,6 +1,7 @@
 """The options that a task is built from."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from gbgm_jax.augment.options import AugmentOptions, MaskOptions, MixOptions
 from gbgm_jax.data import DataOptions
@@ -20,6 +21,17 @@ class TaskOptions(Options):
         """The options that shape the network, by name."""
         keys = self.declared()
         return {name: getattr(self, name) for name in keys if Use.FROM_WEIGHTS in keys[name].use}
+
+    def fixes(self) -> Mapping[str, str]:
+        """The corrections that have changed what such a run scores: what each was to, by its id.
+
+        A result lists the ids, and a study does not mix runs from before and after one.
+        """
+        return {}
+
+    def fixes_since(self, result: Values) -> list[str]:
+        """What has been corrected since a run ended with this `result`."""
+        return [what for key, what in self.fixes().items() if key not in result.get("fixes", ())]
 
     def score_notes(self) -> list[str]:
         """Short remarks to print after the scores."""

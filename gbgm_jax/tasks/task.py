@@ -19,12 +19,14 @@ class Loss(NamedTuple):
         weight: How many things it was summed over, such as images or labelled pixels.
         metrics: What to log. Each is divided by the number of examples.
         model_state: The collections other than `params`, such as BatchNorm's statistics.
+        terms: Parts of `total` to log. Each is divided as that is.
     """
 
     total: jax.Array
     weight: jax.Array
     metrics: Batch
     model_state: Variables
+    terms: Mapping[str, jax.Array] = {}
 
 
 class Draws(NamedTuple):
@@ -53,6 +55,7 @@ class Metric(NamedTuple):
         higher_is_better: False for an error.
         counts_images: Whether it is a share of the images, and so moves in steps of one image.
         degraded: Whether it is measured on occluded or corrupted images.
+        on_request: Whether it is measured only for a study that is judged by it.
     """
 
     name: str
@@ -60,6 +63,7 @@ class Metric(NamedTuple):
     higher_is_better: bool = True
     counts_images: bool = False
     degraded: bool = False
+    on_request: bool = False
 
     @property
     def scale(self) -> int:
@@ -94,10 +98,12 @@ class Task(Protocol):
     Attributes:
         metric: Its main score.
         other_metrics: Those of its other scores that a study may be judged by.
+        takes_steps: False if `fitted_variables` is all of its training.
     """
 
     metric: ClassVar[Metric]
     other_metrics: ClassVar[tuple[Metric, ...]] = ()
+    takes_steps: ClassVar[bool] = True
 
     @classmethod
     def metric_named(cls, name: str) -> Metric:
@@ -168,6 +174,13 @@ class Task(Protocol):
         Only a task with a `degraded` metric is asked.
         """
         return {}
+
+    def measuring(self, dataset: Dataset) -> Callable[[Variables], HostArrays]:
+        """A function from trained variables to more columns for `per_image`, on this `dataset`.
+
+        Only a task with a metric `on_request` is asked. It refuses data that cannot give that.
+        """
+        return lambda variables: {}
 
     @classmethod
     def has_robustness(cls) -> bool:

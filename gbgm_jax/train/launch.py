@@ -18,7 +18,7 @@ from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.loop import Loop
 from gbgm_jax.train.origins import origins_of
 from gbgm_jax.train.result import Finished
-from gbgm_jax.train.run_folder import Result, RunFolder, as_begun
+from gbgm_jax.train.run_folder import Result, RunFolder, as_begun, with_warmup_as_begun
 from gbgm_jax.train.trainer import Trainer
 from gbgm_jax.train.writer import Writer
 
@@ -51,6 +51,8 @@ def train(
     run = RunFolder(workdir)
     if config.mask.prob is None:
         settings = as_begun(settings, [run])
+    if "train.most_warmup" not in settings.chosen:
+        settings = with_warmup_as_begun(settings, [run])
     dataset = settings.open_dataset(run.has_early_rules)
     refuse_idle(settings.chosen, settings.data.idle_on(dataset.holds_out))
     return Finished(finish_run(settings, run, dataset), run, settings.task_class.metric)
@@ -64,6 +66,8 @@ def finish_run(
     run.check(settings, dataset, origins)
     if result := run.result():
         say(f"{run.path} is already finished")
+        for fix in settings.own.fixes_since(result):
+            say(f"its scores are from before a fix to {fix}")
         return result
     of_a_study, trainer = trainer is not None, trainer or Trainer(settings, dataset)
     with contextlib.ExitStack() as stack:
@@ -90,6 +94,8 @@ def finish_run(
         loop.announce(dataset)
         result, statistics = loop.finish()
         result["copies"] = dataset.copies
+        if fixes := settings.own.fixes():
+            result["fixes"] = list(fixes)
         if writer:
             run.write_seen(settings, dataset)
             run.write_per_image(trainer.task.per_image(statistics), dataset.eval)

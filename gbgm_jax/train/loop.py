@@ -58,12 +58,14 @@ class Loop:
         if is_lead_host():
             resumed = f", resuming at {self.step:,}" if self.step else ""
             wrapped = " with MaskAnyNet" if self.settings.model.maskanynet.enabled else ""
+            rate = f"at a rate of {self.settings.train.learning_rate:.3g}"
+            warmup = f" after {self.trainer.warmup:,} of warm-up" * bool(self.trainer.warmup)
+            steps = f", {self.trainer.steps:,} steps {rate}{warmup}" * bool(self.trainer.steps)
             say(
                 f"{self.settings.model.name}{wrapped} ({self.parameters:,} parameters), mask "
                 f"{self.settings.mask.name}, "
                 f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind} "
-                f"in {self.trainer.dtype}, "
-                f"{self.trainer.steps:,} steps{resumed}"
+                f"in {self.trainer.dtype}{steps}{resumed}"
             )
             if dataset.is_hashed_whole and dataset.copies:
                 say(copies_in_words(dataset.copies))
@@ -72,7 +74,10 @@ class Loop:
         """The run's result, and the statistics that its scores come from."""
         if self.step == 0 and self.settings.model.pretrained:
             self.write(self.evaluate())
-        self.run_steps()
+        if self.trainer.steps:
+            self.run_steps()
+        else:
+            self.save()
         scores, statistics = self.last or self.scored(self.state.scored)
         result = {"step": self.step, "metrics": scores, "parameters": self.parameters}
         if self.best:
@@ -203,7 +208,7 @@ class Loop:
         if "train/loss" in row:
             text = f"loss {row['train/loss']:.3f}{self.shown_score}"
             self.bar.set_postfix_str(text, refresh=False)
-        elif main in row:
+        elif main in row and self.trainer.steps:
             say(f"before training{self.shown_score}")
 
     def save(self) -> None:

@@ -1,8 +1,9 @@
 """The config's `train` section."""
 
 import dataclasses
+import math
 
-from gbgm_jax.errors import require, require_positive
+from gbgm_jax.errors import require, require_fraction, require_positive
 from gbgm_jax.options import Options, Use, below_one, is_in, one_of, option
 from gbgm_jax.tasks.options import FittingOptions
 
@@ -54,7 +55,14 @@ class TrainOptions(FittingOptions):
     optimizer: str = option("sgd", one_of("sgd", "adamw", "muon"))
     """`sgd`, `adamw`, or `muon` for the backbone's kernels with SGD for the rest."""
     learning_rate: float = 0.1
-    """The highest rate, which the warm-up reaches."""
+    """The highest rate, which the warm-up reaches. One that you set is used as it is."""
+    rate_batch_size: int = option(0, use=Use.INCIDENTAL)
+    """The batch that a recipe's rate is for. [Another batch scales it](configs.md#smaller-runs);
+    0 never does."""
+    rate_power: float = option(1.0, use=Use.INCIDENTAL)
+    """The rate follows the batch size to this power."""
+    final_rate: float = option(0.0, require_fraction)
+    """The share of the highest rate at which the schedule ends."""
     momentum: float = option(0.9, below_one, when=_WITH_SGD)
     """SGD's momentum."""
     nesterov: bool = option(False, when=_WITH_SGD)
@@ -74,13 +82,20 @@ class TrainOptions(FittingOptions):
     ema_decay: float = option(0.0, below_one)
     """Score and export a moving average, whose decay is at most `(1 + step) / (10 + step)`."""
     schedule: str = option("cosine", one_of("cosine", "polynomial"))
-    """`cosine` or `polynomial`. Both end at zero."""
+    """`cosine` or `polynomial`."""
     power: float = option(0.9, when={"train.schedule": is_in("polynomial")})
     """The polynomial's power."""
     warmup_epochs: float = option(0.0, when={"train.warmup_steps": is_in(0)})
     """The warm-up's length. Setting it replaces a recipe's `train.warmup_steps`."""
     warmup_steps: int = 0
     """The same in steps."""
+    most_warmup: float = option(0.2, require_fraction)
+    """The largest share of the run that a recipe's warm-up takes; 0 sets no limit. One that you set
+    may take the whole run."""
+    warmup_momentum: float | None = option(None, below_one, when={"train.optimizer": is_in("sgd")})
+    """If set, SGD's momentum starts here, and reaches its own value at the end of the warm-up."""
+    warmup_bias_rate: float = 0.0
+    """In the warm-up, the biases' rate starts at this times the highest rate, and not at zero."""
     eval_every_epochs: float = option(1.0, use=Use.INCIDENTAL)
     """0 scores only at the end. Fine-tunes are also scored at step 0."""
     keep_best: bool = option(False, use=Use.SHARED)
@@ -89,3 +104,8 @@ class TrainOptions(FittingOptions):
     """The steps between checkpoints."""
     log_every: int = option(50, require_positive, use=Use.INCIDENTAL)
     """The steps between rows of the log."""
+
+    def warmup_of(self, steps: int, steps_per_epoch: float) -> int:
+        """How many of a run's `steps` are its warm-up, at so many `steps_per_epoch`."""
+        wanted = self.warmup_steps or round(self.warmup_epochs * steps_per_epoch)
+        return min(wanted, math.ceil(self.most_warmup * steps)) if self.most_warmup else wanted

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 import gbgm_jax
 from gbgm_jax.augment.options import is_users
-from gbgm_jax.config import Settings, from_dict, read
+from gbgm_jax.config import Settings, flatten, from_dict, read
 from gbgm_jax.config.settings import nested
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.decode.deep_images import EARLY, Scaling
@@ -42,6 +42,8 @@ _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "s
 _CHECKPOINTS, _BEST, _PER_IMAGE = "checkpoints", "best", "per_image.npz"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 
+_MOST_WARMUP = "train.most_warmup"
+
 Result = dict[str, Any]  # As JSON has it.
 
 
@@ -66,7 +68,8 @@ class RunFolder:
     def config(self) -> ConfigDict:
         """The complete config with which the run was last started."""
         self.record()
-        return from_dict(read_json(self.path / _CONFIG))
+        # Earlier releases set no limit to a warm-up.
+        return from_dict({_MOST_WARMUP: 0.0} | flatten(read_json(self.path / _CONFIG)))
 
     def result(self) -> Result | None:
         """What `train` returned; None unless the run is finished."""
@@ -200,7 +203,19 @@ def as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
     if mask.name != settings.mask.name or mask.prob == settings.mask.prob:
         return settings
     say(f"{mask.name} keeps the mask.prob of {mask.prob:g} that it began with")
-    kept = read(from_dict({**settings.values, "mask.prob": mask.prob}))
+    return _with(settings, "mask.prob", mask.prob)
+
+
+def with_warmup_as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
+    """`settings` with no limit to the warm-up, if any of `runs` has begun without one."""
+    begun = next((run for run in runs if run.has_begun), None)
+    if begun is None or begun.config().train.most_warmup:
+        return settings
+    return _with(settings, _MOST_WARMUP, 0.0)
+
+
+def _with(settings: Settings, key: str, value: float) -> Settings:
+    kept = read(from_dict({**settings.values, key: value}))
     return dataclasses.replace(kept, chosen=settings.chosen, in_memory=settings.in_memory)
 
 

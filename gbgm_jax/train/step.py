@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from gbgm_jax.models.layers.basic import sharing_statistics
+from gbgm_jax.models.layers.basic import sharing_statistics, statistics_moving_by
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import Task
@@ -89,6 +89,7 @@ class Step:
         sam_rho: How far uphill sharpness-aware minimisation takes its gradient; 0 turns it off.
         ema_decay: The decay of the weights' moving average, below 1; 0 keeps no average.
         sync_batch_norm: Whether BatchNorm takes its statistics over all devices.
+        norm_momentum: How far a step moves BatchNorm's statistics; 0 leaves that to each layer.
     """
 
     task: Task
@@ -98,6 +99,7 @@ class Step:
     sam_rho: float = 0.0
     ema_decay: float = 0.0
     sync_batch_norm: bool = True
+    norm_momentum: float = 0.0
 
     def initial_state(self, seed: int, variables: Variables) -> State:
         """The state before the first step of the run with this `seed` and these `variables`."""
@@ -171,14 +173,15 @@ class Step:
         ) -> tuple[jax.Array, Loss]:
             # A scale of 0 freezes a parameter, so its gradient need not be computed.
             params = jax.tree.map(lambda p, s: p if s else jax.lax.stop_gradient(p), params, scales)
-            with sharing_statistics(self.sync_batch_norm):
+            with sharing_statistics(self.sync_batch_norm), statistics_moving_by(self.norm_momentum):
                 loss = self.task.loss(model_state | {"params": params}, part, key)
             return loss.total, loss
 
         def sums(model_state: Variables, part: Batch, key: jax.Array) -> tuple[Variables, Tree]:
             gradient = jax.grad(objective, has_aux=True)
             grads, loss = gradient(variables["params"], model_state, part, key)
-            return loss.model_state, (grads, loss.total, loss.weight, loss.metrics)
+            losses = {**loss.terms, "loss": loss.total}
+            return loss.model_state, (grads, losses, loss.weight, loss.metrics)
 
         def add(carry: tuple[Variables, Tree], index: jax.Array) -> tuple[Tree, None]:
             model_state, totals = carry
@@ -199,7 +202,7 @@ class Step:
             (model_state, totals), _ = jax.lax.scan(
                 add, (model_state, zeros), jnp.arange(self.accumulate), unroll=unroll
             )
-        grads, total, weight, metrics = sum_over_devices(totals)
-        grads, loss = optax.tree.scale(1 / jnp.maximum(weight, 1), (grads, total))
+        grads, losses, weight, metrics = sum_over_devices(totals)
+        grads, losses = optax.tree.scale(1 / jnp.maximum(weight, 1), (grads, losses))
         examples = sum_over_devices(len(jax.tree.leaves(inputs)[0]))
-        return grads, model_state, optax.tree.scale(1 / examples, metrics) | {"loss": loss}
+        return grads, model_state, optax.tree.scale(1 / examples, metrics) | losses

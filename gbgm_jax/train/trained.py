@@ -19,7 +19,7 @@ from gbgm_jax.data import Examples
 from gbgm_jax.data.decode.deep_images import Scaling
 from gbgm_jax.data.evaluation import scaling_for
 from gbgm_jax.data.levels import require_within_levels
-from gbgm_jax.data.loader import load_batches
+from gbgm_jax.data.loader import in_padded_batches
 from gbgm_jax.data.memory import as_images
 from gbgm_jax.data.seen import Seen
 from gbgm_jax.data.sources import ArraySource, Source, scaled
@@ -129,11 +129,7 @@ class Trained:
         examples, workers, parts = task.examples_of(source), self.settings.data.workers, []
         # Few sizes of batch occur, so that further calls compile nothing.
         size = min(self.batch_size_for(examples), 1 << (len(arrays) - 1).bit_length())
-        places = (
-            np.arange(len(arrays) + -len(arrays) % size).clip(max=len(arrays) - 1).reshape(-1, size)
-        )
-        steps = range(len(places))
-        for batch in load_batches(examples, lambda step: (places[step],) * 2, steps, 0, workers):
+        for batch in in_padded_batches(examples, size, workers):
             parts.append(np.asarray(self._chances({"image": batch["image"]})["chances"]))
         chances = np.concatenate(parts)[: len(arrays)]
         return Predictions(task.decided(chances), chances, list(self.class_names))

@@ -23,6 +23,12 @@ from gbgm_jax.trees import Tree
 # Up to these sizes, an accelerator is done with a step about as soon as Python has started it.
 _SMALL_BATCH_BYTES, _SMALL_MODEL_VALUES = 4 << 20, 30_000_000
 _STEPS_PER_CALL = 16
+_USUAL_NORM_MOMENTUM, _MEMORIES_IN_A_RUN = 0.1, 10
+
+
+def _norm_momentum(wanted: float, steps: int) -> float:
+    """A slow momentum is raised for a short run, whose statistics would stay the initial ones."""
+    return wanted and max(wanted, min(_USUAL_NORM_MOMENTUM, _MEMORIES_IN_A_RUN / max(steps, 1)))
 
 
 class Trainer:
@@ -51,18 +57,25 @@ class Trainer:
         self.dtype = self.devices.target.dtype(train.dtype)
         with self.devices.target.chosen():
             self.task = settings.task_class(settings, dataset.class_names)
-        self.train_examples, eval_examples = self.task.examples(dataset)
-        self.steps_per_epoch = self.train_examples.count / train.batch_size
+        examples, eval_examples = self.task.examples(dataset)
+        self.steps_per_epoch = examples.count / train.batch_size
         self.steps = train.steps or math.ceil(round(train.epochs * self.steps_per_epoch, 6))
-        self.schedule = jax.jit(build_schedule(train, self.steps, self.steps_per_epoch))
+        if not self.task.takes_steps:
+            self.steps = 0
+        self.train_examples = dataclasses.replace(
+            examples, run_length=self.steps * train.batch_size
+        )
+        self.warmup = train.warmup_of(self.steps, self.steps_per_epoch)
+        self.schedule = jax.jit(build_schedule(train, self.steps, self.warmup))
         self.step = Step(
             self.task,
-            build_optimizer(train, self.schedule),
+            build_optimizer(train, self.schedule, self.warmup),
             self.steps,
             train.accumulate,
             train.sam_rho,
             train.ema_decay,
             train.sync_batch_norm,
+            _norm_momentum(settings.model.norm_momentum, self.steps),
         )
         loading: Values = {"workers": data.workers, "resident_bytes": data.resident_mb << 20}
         self.feed = Feed(self.train_examples, self.devices, train.batch_size, **loading)

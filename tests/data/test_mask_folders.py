@@ -136,3 +136,88 @@ def test_masks_through_tfds(tmp_path, name, green, options, labels, count):
     builder.download_and_prepare()
     dataset = opened(builder.data_dir, **options)
     assert (labels_of(dataset.eval), len(dataset.class_names)) == (labels, count)
+
+
+CAMVID = [*range(12)]
+
+
+def test_camvids_void_is_ignored_and_its_eleven_names_fit(tmp_path):
+    mask = Image.fromarray(stripes(CAMVID))
+    for split in ("train", "val"):
+        write_pairs(tmp_path / split, tmp_path / f"{split}annot", mask, stem="0016E5_0")
+    dataset = opened(tmp_path)
+    assert labels_of(dataset.eval) == [*range(11), 255]
+    assert (len(dataset.class_names), dataset.class_names[3]) == (11, "road")
+    assert "pixels of 11 are ignored" in dataset.summary
+    assert len(opened(tmp_path, ignore_value=255).class_names) == 12
+
+    for names in ("abcdefghijk", [*"abcdefghijk", "Unlabelled"]):
+        (tmp_path / "classes.txt").write_text("\n".join(names))
+        dataset = opened(tmp_path)
+        assert (dataset.class_names, labels_of(dataset.eval)[-2:]) == ([*names[:11]], [10, 255])
+
+
+def test_a_value_that_has_no_name_is_named_or_ignored(tmp_path):
+    (flat(tmp_path, [0, 1, 2, 3]) / "classes.txt").write_text("sky\nroad\ncar\n")
+    with pytest.raises(InputError, match=r"a0\.png has the value 3.*ignore_value=3"):
+        opened(tmp_path)
+    assert labels_of(opened(tmp_path, ignore_value=3).train) == [0, 1, 2, 255]
+    assert labels_of(opened(tmp_path, ignore_value=1).train) == [0, 255, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,name\n0,void\n7,road\n26,traffic light\n24,road\n",
+        "\ufeffMy classes;\r\n;\r\nName;ID\r\nVoid;0\r\nroad;7.0\r\n"
+        "\r\nroad;24\r\ntraffic light;26\r\n",
+        "0 unlabeled\n7 road\n24 road\n26 traffic light",
+        "# id: name\n0: void #000000\n7: road #804080\n24: road #804081\n26: traffic light #faaa1e",
+        '0,void,0,0,0\n7,"road",1,2,3\n24,road,4,5,6\n26,traffic light,7,8,9',
+    ],
+)
+def test_a_table_of_ids_may_have_gaps(tmp_path, table):
+    (flat(tmp_path, [26, 0, 7, 24]) / "classes.csv").write_text(table)
+    dataset = opened(tmp_path)
+    assert dataset.class_names == ["road", "traffic light"]
+    assert dataset.train.read(0)[1][0, ::3].tolist() == [1, 255, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("0,sky\n7,road\n", "has the value 9, which"),
+        ("0,sky\n7,road\n7,car\n", "an id twice"),
+        ("0,sky\n7,road\ncar\n9,bus\n", "line 3 needs an id and a name"),
+        ("0,sky,0\n7,road,1\n9,car,2", "two numbers"),
+    ],
+)
+def test_a_table_that_does_not_fit_is_refused(tmp_path, table, cause):
+    (flat(tmp_path, [0, 7, 9]) / "classes.csv").write_text(table)
+    with pytest.raises(InputError, match=cause):
+        opened(tmp_path)
+
+
+@pytest.mark.parametrize("folders", [("a/x", "b/y"), ("x", "x/truth v2"), ("y/scans", "y")])
+def test_the_masks_can_have_a_path_of_their_own(tmp_path, folders):
+    images, masks = (tmp_path / folder for folder in folders)
+    for split, values in (("train", [0, 1]), ("val", [1, 0])):
+        write_pairs(images / split, masks / split, Image.fromarray(stripes(values)))
+    (masks / "classes.txt").write_text("sky\nroad")
+    dataset = opened(images, masks=str(masks))
+    assert (len(dataset.train), len(dataset.eval), dataset.class_names) == (3, 3, ["sky", "road"])
+    assert (labels_of(dataset.train), labels_of(dataset.eval)) == ([0, 1], [1, 0])
+
+    (masks / "val/a1.png").unlink()
+    with pytest.raises(InputError, match=r"val/a1\.jpg has no mask"):
+        opened(images, masks=str(masks))
+
+
+def test_an_image_without_a_mask_can_be_skipped_or_empty(tmp_path):
+    for split in ("train", "val"):
+        flat(tmp_path / split, [255, 0])
+    (tmp_path / "val/masks/a0.png").unlink()
+    skipping, empty = (opened(tmp_path, unmasked=rule) for rule in ("skip", "empty"))
+    assert (len(skipping.eval), len(empty.eval), labels_of(empty.eval)) == (2, 3, [0])
+    assert "left out 1 image with no mask" in skipping.summary
+    assert "gave 1 image an empty mask" in empty.summary

@@ -11,7 +11,8 @@ from gbgm_jax.data.decode import jpeg
 from gbgm_jax.data.layouts.pages import guess_text
 from gbgm_jax.data.loader import in_parallel
 from gbgm_jax.errors import InputError
-from gbgm_jax.tasks.tampering.crops import random_crop, tiles
+from gbgm_jax.tasks.tampering.crops import random_crop
+from gbgm_jax.tasks.tiles import tiles
 from tests.helpers import noise, small_dataset
 
 PAGE = Image.fromarray(noise(40, 52, 3) // 4 + 96)

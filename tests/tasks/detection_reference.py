@@ -23,17 +23,20 @@ def complete_iou(a, b):
 
 def assign(logits, predicted, points, boxes, classes):
     """Each positive cell's box and target score."""
-    claims = {}
+    around, wanted = {}, {}
     for number, (box, label) in enumerate(zip(boxes, classes, strict=True)):
+        centre, sides = (box[:2] + box[2:]) / 2, box[2:] - box[:2]
         candidates = []
-        for cell, (x, y) in enumerate(points):
-            if box[0] < x < box[2] and box[1] < y < box[3]:
-                overlap = max(0, complete_iou(predicted[cell], box))
+        for cell, point in enumerate(points):
+            if (abs(point - centre) < np.maximum(sides, 16) / 2).all():
+                overlap = max(1e-3 * (min(sides) < 16), complete_iou(predicted[cell], box))
                 alignment = special.expit(logits[cell, label]) ** 0.5 * overlap**6
                 candidates.append((alignment, overlap, cell))
+                around.setdefault(cell, []).append((overlap, alignment, number))
         for alignment, overlap, cell in sorted(candidates, reverse=True)[:10]:
-            claims.setdefault(cell, []).append((overlap, alignment, number))
-    won, result = {cell: max(some) for cell, some in claims.items()}, {}
+            wanted.setdefault(cell, []).append((overlap, alignment, number))
+    won = {cell: max(around[cell] if some[1:] else some) for cell, some in wanted.items()}
+    result = {}
     for cell, (_, alignment, number) in won.items():
         fellows = [claim for claim in won.values() if claim[2] == number]
         if alignment:

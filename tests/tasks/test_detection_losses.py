@@ -32,14 +32,29 @@ def test_yolos_assignment_and_loss_match_the_reference(seed, count):
     classes = np.where(np.arange(7) < count, rng.integers(3, size=7), -1)
     truth, predictions = (boxes[:count], classes[:count]), (outputs["logits"], outputs["boxes"])
     expected = reference.assign(*predictions, POINTS, *truth)
-    owners, targets = jax.jit(assign)(*predictions, POINTS, boxes, classes)
+    owners, targets = jax.jit(assign)(*predictions, POINTS, boxes, classes, 16)
     assert len(expected) >= 4 * count
     assert {c: owners[c] for c in np.flatnonzero(targets)} == {c: e[0] for c, e in expected.items()}
+    terms, weight = jax.jit(yolo_loss)(outputs, POINTS, STRIDES, boxes, classes)
     np.testing.assert_allclose(
-        jax.jit(yolo_loss)(outputs, POINTS, STRIDES, boxes, classes),
+        (sum(terms.values()), weight),
         reference.loss(outputs, POINTS, STRIDES, *truth),
         rtol=1e-4,
     )
+
+
+@pytest.mark.parametrize("reach", [4, 60])
+def test_a_box_that_holds_no_cells_centre_gets_positives(reach):
+    rng = np.random.default_rng(0)
+    corners = 8 * rng.integers(1, 8, (200, 2)) + 4 + rng.uniform(0.1, 3, (200, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(0.5, 4.5, (200, 2))]).astype(np.float32)
+    assert not ((boxes[:, None, :2] < POINTS) & (boxes[:, None, 2:] > POINTS)).all(-1).any()
+    guesses = np.full((100, 1), -6.0), np.hstack([POINTS - reach, POINTS + reach])
+
+    def targets(box):
+        return assign(*guesses, POINTS, box[None], np.zeros(1, int), 16)[1]
+
+    assert (np.count_nonzero(jax.jit(jax.vmap(targets))(boxes), axis=1) == 4).all()
 
 
 def test_suppression_matches_the_reference():

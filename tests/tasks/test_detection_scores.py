@@ -6,7 +6,9 @@ import faster_coco_eval
 import numpy as np
 import pytest
 
-from gbgm_jax.data.layouts.boxes import Kind
+from gbgm_jax.data.layouts.boxes import CocoEntry, Kind
+from gbgm_jax.tasks.detection.coco_figures import coco_figures
+from gbgm_jax.tasks.detection.report import class_pairs
 from gbgm_jax.tasks.detection.scores import class_scores, coco_box, per_image
 
 
@@ -29,27 +31,39 @@ def random_statistics(seed, images, detections, classes):
     }
 
 
-def precisions_of_the_library(statistics, classes):
+def evaluation_of(statistics, classes, areas=None):
     truth, found = [], []
 
     def add(to, image, box, number, **more):
         entry = {"id": len(to) + 1, "image_id": image, "category_id": int(number), "iscrowd": 0}
-        to.append(entry | {"bbox": coco_box(box), "area": 1.0} | more)
+        to.append(entry | {"bbox": coco_box(box), "area": np.prod(coco_box(box)[2:])} | more)
 
     for place in zip(*np.nonzero(statistics["true_classes"] >= 0), strict=True):
         box, number, kind = (statistics[f"true_{k}"][place] for k in ("boxes", "classes", "kinds"))
         # It ignores a box whose area is out of range, and still matches it by IoU.
         flags = {"iscrowd": int(kind == Kind.CROWD), "area": 1.0 + (kind == Kind.DIFFICULT)}
+        flags |= {} if areas is None else {"area": float(areas[place])}
         add(truth, int(place[0]), box, number, **flags)
     for place in zip(*np.nonzero(statistics["scores"]), strict=True):
         box, number, score = (statistics[key][place] for key in ("boxes", "classes", "scores"))
-        add(found, int(place[0]), box, number, score=float(score))
+        add(
+            found,
+            int(place[0]),
+            box,
+            number,
+            score=float(score),
+            **{"area": 1.0} if areas is None else {},
+        )
     common = {
         "images": [{"id": index} for index in range(len(statistics["boxes"]))],
         "categories": [{"id": number} for number in range(classes)],
     }
     sets = (faster_coco_eval.COCO(common | {"annotations": some}) for some in (truth, found))
-    evaluation = faster_coco_eval.COCOeval_faster(*sets, "bbox", print_function=lambda *_: None)
+    return faster_coco_eval.COCOeval_faster(*sets, "bbox", print_function=lambda *_: None)
+
+
+def precisions_of_the_library(statistics, classes):
+    evaluation = evaluation_of(statistics, classes)
     evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1.5]], ["all"]
     evaluation.params.maxDets = [statistics["scores"].shape[1]]
     evaluation.evaluate()
@@ -73,3 +87,35 @@ def test_its_memory_is_a_few_bytes_for_each_detection():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * statistics["scores"].size
+
+
+@pytest.mark.parametrize(("seed", "detections"), [(0, 24), (1, 24), (2, 260)])
+def test_the_twelve_figures_are_cocos(seed, detections):
+    statistics, rng = random_statistics(seed, 30, detections, 2), np.random.default_rng(seed)
+    order = np.argsort(statistics["true_classes"] < 0, axis=1, kind="stable")  # Padding is last.
+    for key in ("true_boxes", "true_classes", "true_kinds"):
+        statistics[key] = statistics[key][np.arange(30)[:, None], order]
+    statistics["true_kinds"] %= 2  # COCO has no difficult boxes.
+    zoom = rng.choice([1, 5, 12], (30, 1, 1)).astype(np.float32)
+    statistics |= {key: statistics[key] * zoom for key in ("true_boxes", "boxes")}
+    sides = statistics["true_boxes"][..., 2:] - statistics["true_boxes"][..., :2]
+    areas = sides.prod(-1) * rng.uniform(0.3, 1, (30, 8))
+
+    evaluation = evaluation_of(statistics, 2, areas)
+    evaluation.run()
+    found = coco_figures(statistics, 2, [CocoEntry(n, row) for n, row in enumerate(areas)])
+    assert min(found.values()) > 0
+    np.testing.assert_allclose(list(found.values()), evaluation.stats[:12], atol=1e-9)
+
+
+def test_each_box_and_detection_is_counted_once_in_the_confusion():
+    boxes = np.float32([[0, 0, 9, 9], [20, 0, 29, 9], [40, 0, 49, 9], [60, 0, 69, 9]])
+    statistics = {
+        "true_boxes": boxes[None],
+        "true_classes": np.int32([[0, 1, 1, 0]]),
+        "true_kinds": np.int32([[0, 0, 0, Kind.DIFFICULT]]),
+        "boxes": boxes[None, [0, 0, 1, 2, 3]],
+        "classes": np.int32([[0, 0, 0, 1, 0]]),
+        "scores": np.float32([[0.9, 0.8, 0.7, 0.1, 0.9]]),
+    }
+    assert class_pairs(statistics, 0, 0.25).tolist() == [[0, 0], [-1, 0], [1, 0], [1, -1]]

@@ -10,19 +10,25 @@ from PIL import Image
 
 from gbgm_jax import models
 from gbgm_jax.cli import main
+from gbgm_jax.data.loader import stack
 from gbgm_jax.models.heads.segmenter import upsample
 from gbgm_jax.study import compare
-from gbgm_jax.tasks.segmentation.scores import predicted_labels
+from gbgm_jax.tasks.segmentation import losses
+from gbgm_jax.tasks.segmentation.canvas import Canvas
+from gbgm_jax.tasks.segmentation.scores import per_image, predicted_labels
+from gbgm_jax.tasks.segmentation.scoring import scored_examples
 from gbgm_jax.train import train
 from gbgm_jax.train.step import training_inputs
 from gbgm_jax.train.trained import load_trained
 from tests.helpers import (
     KEY,
     SMALL_FAMILIES,
+    log_rows,
     random_variables,
     resampled_scores,
     saved_state,
     small_config,
+    small_dataset,
     small_trainer,
 )
 
@@ -86,31 +92,40 @@ def test_a_batch_that_is_all_ignored_has_no_loss_and_finite_gradients(quadrants)
     assert total == optax.tree.norm(grads) == 0
 
 
-def test_it_learns_and_scores_what_predict_writes(run, quadrants, tmp_path, capsys):
-    scores = json.loads((run / "result.json").read_text())["metrics"]
-    assert scores["miou"] > 0.7
-    assert main(["eval", f"--workdir={run}", f"--out={tmp_path / 'eval'}"]) == 0
-    assert json.loads((tmp_path / "eval/metrics.json").read_text())["metrics"] == scores
+IN_WINDOWS = ["--config.segmentation.windows=true", "--config.segmentation.eval_size=16"]
+
+
+@pytest.mark.parametrize("flags", [[], IN_WINDOWS, ["--config.segmentation.eval_flip=true"]])
+def test_it_learns_and_scores_what_predict_writes(run, quadrants, tmp_path, capsys, flags):
+    assert main(["eval", f"--workdir={run}", f"--out={tmp_path / 'eval'}", *flags]) == 0
+    scores = json.loads((tmp_path / "eval/metrics.json").read_text())["metrics"]
+    assert (scores["miou"] > 0.7, scores["count"]) == (True, 5)
+    assert (scores == json.loads((run / "result.json").read_text())["metrics"]) == (not flags)
 
     held_out = [quadrants / name for name in load_trained(run).run.held_out()]
     capsys.readouterr()
-    assert main(["predict", f"--workdir={run}", f"--out={tmp_path}", *map(str, held_out)]) == 0
+    predicting = ["predict", f"--workdir={run}", f"--out={tmp_path}", *flags]
+    assert main([*predicting, *map(str, held_out)]) == 0
     matrix = np.zeros((3, 3))
     for row in csv.DictReader(capsys.readouterr().out.splitlines()):
         files = (row["path"].replace("images", "masks"), row["mask"])
         np.add.at(matrix, tuple(np.asarray(Image.open(file)) for file in files), 1)
     right = matrix.diagonal()
     assert scores["miou"] == pytest.approx(np.mean(right / (matrix.sum(0) + matrix.sum(1) - right)))
+    table = np.loadtxt(tmp_path / "eval/confusion.csv", delimiter=",", skiprows=1)
+    np.testing.assert_array_equal(table[:, 1:], matrix)
+    assert Image.open(tmp_path / "eval/worst.png").width > 1000
 
 
 def test_predictions_are_the_best_of_all_upsampled_logits(run):
     trained = load_trained(run)
     image = np.random.default_rng(0).integers(0, 256, (1, 24, 24, 3), np.uint8)
-    batch = {"image": image, "extent": np.int32([[18, 24]]), "index": np.int32([0])}
+    batch = {"image": image, "index": np.int32([0])}
+    batch |= {"box": np.float32([[0, 0, 24, 18]]), "region": np.int32([[0, 0, 48, 36]])}
     found = jax.device_get(jax.jit(trained.task.statistics)(trained.variables, batch))
     expected = upsample(found["logits"].transpose(0, 2, 3, 1), (48, 48))[0, :36].argmax(-1)
     row = {key: array[0] for key, array in found.items()}
-    np.testing.assert_array_equal(predicted_labels(row, (48, 36)), expected)
+    np.testing.assert_array_equal(predicted_labels(row), expected)
 
 
 def test_an_export_loads_whole_and_its_backbone_serves_a_classifier(run, folder, tmp_path):
@@ -180,3 +195,35 @@ def test_deeplab_dilates_the_last_stage_and_the_decoder_can_learn_faster(quadran
 def test_miou_can_be_resampled_by_image(run):
     draws, score = resampled_scores(run)
     assert abs(draws.mean() - score) < draws.std()
+
+
+@pytest.mark.parametrize("shorter_side", [0, 40, 96])
+def test_windows_cover_each_pixel_once_and_show_it_where_they_say(quadrants, shorter_side):
+    source = small_dataset(quadrants, "segmentation").train
+    canvas = Canvas(16, 24, (0, 0, 0), "nearest", shorter_side=shorter_side)
+    examples, rows = scored_examples(source, canvas, 3, True, 0), []
+    for place in range(examples.count):
+        example = examples.make(place, None)
+        colours = np.float32(example["image"].transpose(2, 0, 1))  # A network that is never wrong.
+        rows.append(examples.finish(example | {"logits": colours, "contenders": np.ones(3, bool)}))
+    counts = per_image(stack(rows))
+    assert examples.count > 4 * len(source)
+    assert counts["true"].sum(1).tolist() == [source.read(i)[1].size for i in range(len(source))]
+    assert counts["correct"].sum() >= (0.97 if shorter_side else 1) * counts["true"].sum()
+
+
+def test_dice_gives_a_small_class_the_say_of_a_large_one():
+    labels = np.uint8([[[0] * 9 + [1] + [255] * 5]])
+    all_zero = np.float32(np.tile([30, 0, 0], (1, 1, 15, 1)))
+    assert losses.dice(all_zero, labels) == pytest.approx(10 * (1 - 18 / 19 / 2))
+    assert losses.dice(all_zero, np.full_like(labels, 255)) == 0
+
+
+def test_the_auxiliary_head_and_dice_train_and_are_logged(quadrants, tmp_path):
+    options = {"segmentation.auxiliary": True, "segmentation.dice": 0.5, "train.steps": 3}
+    run = train(small_config(quadrants, SEGMENTING | options), tmp_path)
+    row = log_rows(tmp_path)[0]
+    terms = [row[f"train/{name}"] for name in ("cross_entropy", "dice_loss", "auxiliary_loss")]
+    assert sum(terms) == pytest.approx(row["train/loss"])
+    assert terms[2] == pytest.approx(0.4 * np.log(3), rel=0.1)
+    assert np.any(run.model.variables["params"]["auxiliary"]["head"]["bias"])

@@ -126,6 +126,16 @@ def test_a_clean_and_a_tampered_page_both_right_score_one():
     }
 
 
+def test_a_page_that_is_missed_altogether_has_no_precision():
+    found = summary((0, 90, 100, 100, 0), (1, 0, 0, 100, 0))
+    assert (found["precision"], found["recall"], found["f1"]) == pytest.approx([0.45] * 3)
+
+
+def test_a_false_alarm_on_a_clean_page_costs_precision_alone():
+    assert summary((0, 0, 5, 0, 0), (1, 9, 9, 9, 0))["precision"] == 0.5
+    assert summary((0, 0, 5, 0, 0), (1, 9, 9, 9, 0))["recall"] == 1
+
+
 def test_f1_comes_from_the_means_over_pages_and_the_sets_count_equally():
     found = summary((0, 1, 2, 1, 0), (0, 0, 2, 0, 0), (1, 100, 100, 200, 0), (2, 0, 5, 5, 1))
     assert (found["precision_A"], found["recall_A"], found["f1_B"]) == (0.625, 0.75, 0)

@@ -10,7 +10,15 @@ from PIL import Image
 
 from gbgm_jax.data.decode.images import File, decode, orientation
 from gbgm_jax.data.layouts.words import spelling
-from gbgm_jax.data.sources import NamedSource, Source, Stored, Subset, digest, path_or_bytes
+from gbgm_jax.data.sources import (
+    NamedSource,
+    Source,
+    Stored,
+    Subset,
+    digest,
+    path_or_bytes,
+    unwrapped,
+)
 from gbgm_jax.errors import InputError, require
 
 FRACTIONS = (1, 1)  # The `size` of an annotation whose boxes run from 0 to 1.
@@ -66,12 +74,24 @@ class Annotation(NamedTuple):
     size: tuple[int, int] | None = None
 
 
+class CocoEntry(NamedTuple):
+    """An image's `id` in a COCO file, and the `areas` that the file gives its objects."""
+
+    id: int | str
+    areas: Sequence[float]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class BoxSource(NamedSource):
-    """Images with `Objects`. Image `i` has `names[i]`, `file(i)` and `annotations[i]`."""
+    """Images with `Objects`. Image `i` has `names[i]`, `file(i)` and `annotations[i]`.
+
+    Those from a COCO file also have `entries[i]`, and the file's `category_ids` by name.
+    """
 
     file: Callable[[int], File]
     annotations: Sequence[Annotation]
+    entries: Sequence[CocoEntry] = ()
+    category_ids: Mapping[str, int | str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of_files(
@@ -137,6 +157,14 @@ def box_counts(source: Source) -> np.ndarray:
     if isinstance(source, Subset):
         return box_counts(source.source)[source.indices]
     return np.asarray(getattr(source, "box_counts", np.zeros(len(source), int)))
+
+
+def coco_details(source: Source) -> tuple[list[CocoEntry], Mapping[str, int | str]]:
+    """Each image's entry and the categories' ids; nothing unless `source` is from a COCO file."""
+    whole, indices = unwrapped(source)
+    if not (isinstance(whole, BoxSource) and whole.entries):
+        return [], {}
+    return [whole.entries[index] for index in indices], whole.category_ids
 
 
 def require_one_spelling(files: Mapping[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""Files that name the classes: a name on each line, or a table of names and colours."""
+"""Files that name the classes: a name on each line, or a table of names and ids or colours."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gbgm_jax.data.layouts.survey import LISTS, Survey, wrapped
 from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.layouts.words import class_name, stem_of
-from gbgm_jax.errors import require
+from gbgm_jax.errors import InputError, require
 
 _NAME_FILES = re.compile(r"(classes|class_?names|labels|names)\.txt|.*\.(names|labels)")
 _ABOUT_COLOURS = re.compile(r"class|colou?r|palette|legend|^labels?$|label_?map", re.IGNORECASE)
@@ -20,11 +20,12 @@ _THREE_NUMBERS = re.compile(
 
 
 class ClassList(NamedTuple):
-    """The `names` in the file at `path`. A table also has each one's colour, as 0xRRGGBB."""
+    """The `names` in the file at `path`. A table adds `colours`, as 0xRRGGBB, or `ids`."""
 
     path: Path
     names: list[str]
     colours: tuple[int, ...] = ()
+    ids: tuple[int, ...] = ()
 
 
 def names_classes(path: str) -> bool:
@@ -62,12 +63,53 @@ def find_colour_table(survey: Survey) -> ClassList | None:
     return _only(survey, {path: table for path, table in tables.items() if len(table.names) > 1})
 
 
+def find_id_table(survey: Survey) -> ClassList | None:
+    """The table of the classes' values in the masks, if there is one. Several must agree."""
+    if survey.options.early_rules:
+        return None
+    paths = [path for path in survey.unused(LISTS) if _ABOUT_COLOURS.search(stem_of(path))]
+    paths += filter(names_classes, survey.unused(""))
+    tables = {path: _read_ids(survey.top / path) for path in paths}
+    return _only(survey, {path: table for path, table in tables.items() if table})
+
+
+def _cells(line: str) -> list[str]:
+    """A space parts only a number from the name after it, as in `7 traffic light`."""
+    cells = [cell.strip(" \r\n\"'") for cell in re.split(r"[,;:|=\t]", _HEX.sub("", line))]
+    cells = list(filter(None, cells))
+    spaced = re.fullmatch(r"(\d+) +(.+)", cells[0]) if len(cells) == 1 else None
+    return list(spaced.groups()) if spaced else cells
+
+
+def _read_ids(path: Path) -> ClassList | None:
+    """Each line has a name and an id, in either order, and any colour after the id."""
+    ids, names, others = [], [], []
+    for number, line in enumerate(text_lines(path), start=1):
+        cells = [] if line.startswith("#") else _cells(line)
+        numbers = [int(found[1]) for cell in cells if (found := re.fullmatch(_LEVEL, cell))]
+        words = [cell for cell in cells if not re.fullmatch(_LEVEL, cell)]
+        if words and len(numbers) in (1, 2, 4):
+            require(len(numbers) != 2, f"{path}, line {number} has two numbers; keep only the id")
+            require(numbers[0] <= 255, f"{path}, line {number} has an id past 255")
+            ids.append(numbers[0])
+            names.append(class_name(words[0]))
+        elif cells and ids:  # Any lines before the first class are its title and header.
+            others.append(number)
+    if len(ids) < 2 or len(others) >= len(ids):
+        return None
+    for number in others:
+        raise InputError(f"{path}, line {number} needs an id and a name, as the others have")
+    require(len(set(ids)) == len(ids), f"{path} has an id twice")
+    in_order = sorted(zip(ids, names, strict=True))
+    return ClassList(path, [name for _, name in in_order], ids=tuple(sorted(ids)))
+
+
 def _only(survey: Survey, lists: dict[str, ClassList]) -> ClassList | None:
     if not lists:
         return None
     (first_path, first), *others = lists.items()
     for path, other in others:
-        if (other.names, other.colours) != (first.names, first.colours):
+        if other[1:] != first[1:]:
             survey.refuse(path, f"names other classes than {first_path}", "make them agree")
     survey.use(lists)
     return first

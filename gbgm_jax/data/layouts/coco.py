@@ -1,11 +1,19 @@
 """COCO's JSON files, wherever they lie."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gbgm_jax.data.layouts.boxes import Annotation, BoxSource, Kind, Objects, with_shared_classes
+from gbgm_jax.data.layouts.boxes import (
+    Annotation,
+    BoxSource,
+    CocoEntry,
+    Kind,
+    Objects,
+    with_shared_classes,
+)
 from gbgm_jax.data.layouts.matching import Finder
 from gbgm_jax.data.layouts.splits import find_lists, mark_splits, sort_into_splits
 from gbgm_jax.data.layouts.survey import Survey, wrapped
@@ -19,6 +27,8 @@ _OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic
 _MAX_BYTES = 2 << 30
 _LAYOUT = "COCO's JSON"
 
+Categories = list[tuple[str, int | str]]
+
 
 class CocoFile(NamedTuple):
     """One file.
@@ -26,16 +36,18 @@ class CocoFile(NamedTuple):
     Attributes:
         name: Its path in the survey.
         split: The split that this path names, if any.
-        class_names: In the order of their ids.
+        category_ids: Each class's name and id, in the order of the ids.
         annotations: By the path of each image in the survey, in the file's order.
         file_names: What the file calls each of those images.
+        entries: The id of each, and its objects' areas.
     """
 
     name: str
     split: str
-    class_names: list[str]
+    category_ids: Categories
     annotations: dict[str, Annotation]
     file_names: dict[str, str]
+    entries: dict[str, CocoEntry]
 
 
 def _split_of(survey: Survey, name: str) -> str:
@@ -61,7 +73,9 @@ def read(survey: Survey, path: Path) -> CocoFile:
     """Reads the file at `path`, and finds its images in the `survey`."""
     require(path.stat().st_size <= _MAX_BYTES, f"{path} is larger than the limit of 2 GiB")
     try:
-        class_names, files, annotations = _parse(path, read_json(path))
+        content = read_json(path)
+        category_ids, files, annotations = _parse(path, content)
+        entries = _entries(content)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -72,10 +86,11 @@ def read(survey: Survey, path: Path) -> CocoFile:
     file_names = dict(zip(images, files, strict=True))
     require(len(file_names) == len(files), f"{path} lists an image twice")
     by_image = dict(zip(images, annotations, strict=True))
-    return CocoFile(name, split, class_names, by_image, file_names)
+    by_path = dict(zip(images, entries, strict=True))
+    return CocoFile(name, split, category_ids, by_image, file_names, by_path)
 
 
-def _parse(path: Path, content: dict[str, Any]) -> tuple[list[str], list[str], list[Annotation]]:
+def _parse(path: Path, content: dict[str, Any]) -> tuple[Categories, list[str], list[Annotation]]:
     categories = sorted(content["categories"], key=lambda category: category["id"])
     numbers = {category["id"]: number for number, category in enumerate(categories)}
     require(len(numbers) == len(categories), f"{path} gives two categories one id")
@@ -96,7 +111,15 @@ def _parse(path: Path, content: dict[str, Any]) -> tuple[list[str], list[str], l
         Annotation(Objects.of(rows[image["id"]], f"{file} in {path}"), _size(image))
         for image, file in zip(images, files, strict=True)
     ]
-    return names, files, annotations
+    return list(zip(names, numbers, strict=True)), files, annotations
+
+
+def _entries(content: dict[str, Any]) -> list[CocoEntry]:
+    areas: dict[int | str, list[float]] = {image["id"]: [] for image in content["images"]}
+    for entry in content.get("annotations", ()):
+        _, _, width, height = map(float, entry["bbox"])
+        areas[entry["image_id"]].append(float(entry.get("area") or width * height))
+    return [CocoEntry(*pair) for pair in areas.items()]
 
 
 def _size(image: Mapping[str, float | str | None]) -> tuple[int, int] | None:
@@ -125,7 +148,9 @@ def _locate(survey: Survey, name: str, split: str, files: Sequence[str]) -> list
 def _source(survey: Survey, file: CocoFile, paths: Sequence[str]) -> tuple[BoxSource, list[str]]:
     names, files = [file.file_names[path] for path in paths], [str(survey.top / p) for p in paths]
     source = BoxSource.of_files(names, files, [file.annotations[path] for path in paths])
-    return source, file.class_names
+    entries, ids = [file.entries[path] for path in paths], dict(file.category_ids)
+    names = [name for name, _ in file.category_ids]
+    return dataclasses.replace(source, entries=entries, category_ids=ids), names
 
 
 def list_file(path: Path, options: DataOptions, of_model: Sequence[str]) -> Found:

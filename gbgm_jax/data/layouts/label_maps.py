@@ -27,6 +27,10 @@ from gbgm_jax.progress import progress_bar
 _MOST_UNNAMED = 200  # Classes.
 _SAMPLED_MASKS = 64
 _NO_CLASS = ("void", "ignore", "ignored", "__ignore__", "unlabeled", "unlabelled")
+_CAMVID = (
+    *("sky", "building", "pole", "road", "pavement", "tree"),
+    *("sign", "fence", "car", "pedestrian", "bicyclist"),
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -173,61 +177,118 @@ def _white_is_foreground(looks: Sequence[Look], notes: list[str]) -> bool:
     return False
 
 
+class Naming(NamedTuple):
+    """What is known of the values in a set's masks, before they are read.
+
+    Attributes:
+        of_model: Classes that are known beforehand, such as a trained model's, if any are.
+        ignore_zero: Whether 0 means unlabelled, so that the first class has the value 1.
+        listed: The user's names for the values. With no names at all, each value up to the highest
+            is a class.
+        is_camvid: Whether the files are called like CamVid's, whose usual 11 classes are followed
+            by a value for no class.
+    """
+
+    of_model: Sequence[str] = ()
+    ignore_zero: bool = False
+    listed: ClassList | None = None
+    is_camvid: bool = False
+
+
+def _void_names(naming: Naming, options: DataOptions) -> set[str]:
+    """Those of the user's names that stand for no class. A model that learned one keeps it."""
+    names = set(naming.listed.names if naming.listed and not options.early_rules else ())
+    void = {name for name in names if name.lower() in _NO_CLASS} - set(naming.of_model)
+    return void if len(names - void) > 1 else set()  # Beside one class, it is the background.
+
+
+def _in_order(names: Sequence[str], first: int, ignored: int | None, void: set[str]) -> list[int]:
+    """The values of `names` that count up from `first`. Only a `void` one takes the `ignored`."""
+    values, value = [], first
+    for name in names:
+        value += value == ignored and name not in void
+        values.append(value)
+        value += 1
+    return values
+
+
+def _unnamed(used: set[int], first: int, ignored: int | None, notes: list[str]) -> list[str]:
+    highest = max(used - {IGNORED}, default=0)
+    names = [str(value) for value in range(first, highest + 1) if value != ignored]
+    require(
+        len(names) <= _MOST_UNNAMED,
+        f"the masks' values reach {highest}, like grey or smoothed edges; "
+        "save them as class numbers, or as 0 and 255, or name the classes in classes.txt",
+    )
+    if 2 * len(used) < len(names):
+        notes.append(f"the masks hold {sorted(used)}, which makes {len(names)} classes")
+    return names
+
+
+def _require_named(listed: ClassList, table: np.ndarray, looks: Sequence[Look]) -> None:
+    for look in looks:
+        for value in sorted(value for value in look.values if table[value] < 0):
+            raise InputError(
+                f"{look.name} has the value {value}, which {listed.path} does not name; "
+                f"add its name, or set data.ignore_value={value} if it means unlabelled"
+            )
+
+
 def with_classes(
-    sources: Mapping[str, MaskSource],
-    of_model: Sequence[str],
-    ignore_zero: bool,
-    options: DataOptions,
-    notes: list[str],
-    listed: ClassList | None = None,
+    sources: Mapping[str, MaskSource], naming: Naming, options: DataOptions, notes: list[str]
 ) -> Classified:
     """Decides, for the whole set, which class each value in the masks stands for.
 
     Args:
         sources: By split.
-        of_model: Classes that are known beforehand, such as a trained model's, if any are.
-        ignore_zero: Whether 0 means unlabelled, so that the first class has the value 1.
+        naming: What is known beforehand.
         options: A config's `data` section.
         notes: What the user should know is added to these.
-        listed: The user's names for the values, in their order. With no names at all, each value
-            up to the highest is a class.
     """
-    first = 1 if ignore_zero else 0
-    table = np.full(256, -1)
-    table[[0, IGNORED]] = IGNORED
+    of_model, ignore_zero, listed, is_camvid = naming
+    first, ignored, void = int(ignore_zero), options.ignore_value, _void_names(naming, options)
     looks = _look_at_masks(sources, options.workers, _SAMPLED_MASKS if len(of_model) > 2 else None)
-    used = set().union(*(look.values for look in looks))
-    names = listed.names if listed else of_model
+    seen = set().union(*(look.values for look in looks))
+    names = list(listed.names if listed else of_model)
+    ends_as_camvid = is_camvid and max(seen - {IGNORED}, default=0) == len(_CAMVID)
+    if ends_as_camvid and ignored is None and len(names) in (0, len(_CAMVID)):
+        ignored, names = len(_CAMVID), names or list(_CAMVID)
+
+    used = seen - {ignored}
+    may_be_binary = len(names) <= 2 and not (ignore_zero or ignored in (0, IGNORED))
     if options.early_rules:
-        is_binary = used == {0, IGNORED}
+        is_binary = may_be_binary and used == {0, IGNORED}
     else:
         _require_one_palette(looks)
-        is_binary = len(names) <= 2 and not ignore_zero and _white_is_foreground(looks, notes)
-    highest = max(used - {IGNORED}, default=0)
-    found = [str(value) for value in range(first, highest + 1)]
-    if is_binary and not ignore_zero and len(names) <= 2:
-        found, table[IGNORED] = ["background", "foreground"], 1
+        kept = [look._replace(values=look.values - {ignored}) for look in looks]
+        is_binary = may_be_binary and _white_is_foreground(kept, notes)
+    if not names:
+        names = ["background", "foreground"] if is_binary else _unnamed(used, first, ignored, notes)
+    values = listed.ids if listed and listed.ids else _in_order(names, first, ignored, void)
+
+    unlabelled = set() if ignored is None else {ignored}
+    unlabelled |= {0} if ignore_zero else set()
+    unlabelled |= {IGNORED} - set(values)
+    named = {v: n for v, n in zip(values, names, strict=True) if v not in unlabelled}
+    own = list(dict.fromkeys(name for name in named.values() if name not in void))
+    require(1 < len(own) <= IGNORED, "the masks hold fewer than two classes, or more than 255")
+    classes = of_model if set(own) <= set(of_model) else own
+    table = np.full(256, -1)
+    table[list(unlabelled)] = IGNORED
+    for value, name in named.items():
+        table[value] = IGNORED if name in void else classes.index(name)
+    if is_binary and IGNORED not in named and len(names) == 2:
+        table[IGNORED] = table[values[1]]
+
     if listed and not of_model:  # Images that are only scored need not show every class.
+        _require_named(listed, table, looks)
+        highest = max(is_binary, *(used - {IGNORED}), 0)
+        shown = sum(value <= highest for value in values)
         require(
-            len(names) == len(found),
-            f"{listed.path} has {len(names)} lines, but the masks have {len(found)} classes; "
+            listed.ids or all(name in void for name in names[shown:]),
+            f"{listed.path} has {len(names)} lines, but the masks have {shown} classes; "
             "it needs one name for each, in order, and no title",
         )
-    if not names:
-        require(
-            len(found) <= _MOST_UNNAMED,
-            f"the masks' values reach {highest}, like grey or smoothed edges; "
-            "save them as class numbers, or as 0 and 255, or name the classes in classes.txt",
-        )
-        if 2 * len(used) < len(found):
-            notes.append(f"the masks hold {sorted(used)}, which makes {len(found)} classes")
-    if IGNORED in used and table[IGNORED] == IGNORED:
-        notes.append("pixels of 255 are ignored")
-    names = names or found
-    require(1 < len(names) <= IGNORED, "the masks hold fewer than two classes, or more than 255")
-    classes = of_model if listed and set(names) <= set(of_model) else names
-    numbers = [classes.index(name) for name in names] if listed else range(len(names))
-    table[first : first + len(names)] = numbers
-    if table[IGNORED] == 1:
-        table[IGNORED] = numbers[1]
+    if said := sorted(value for value in seen if table[value] == IGNORED):
+        notes.append(f"pixels of {', '.join(map(str, said))} are ignored")
     return Classified({k: dataclasses.replace(s, table=table) for k, s in sources.items()}, classes)

@@ -1,13 +1,23 @@
 """Images with masks, in folders: any that are named for them, ADE20K, VOC, CamVid and labelme."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import dataclasses
+import io
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gbgm_jax.data.decode.images import File
+from PIL import Image
+
+from gbgm_jax.data.decode.images import File, decode
 from gbgm_jax.data.layouts import labelme
-from gbgm_jax.data.layouts.class_lists import find_class_list, find_colour_table
-from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes, with_colours
+from gbgm_jax.data.layouts.class_lists import (
+    ClassList,
+    find_class_list,
+    find_colour_table,
+    find_id_table,
+)
+from gbgm_jax.data.layouts.label_maps import MaskSource, Naming, with_classes, with_colours
+from gbgm_jax.data.layouts.mask_paths import outside_of, pair_across
 from gbgm_jax.data.layouts.matching import pair_up, roles, unmarked
 from gbgm_jax.data.layouts.splits import (
     find_lists,
@@ -22,9 +32,11 @@ from gbgm_jax.data.layouts.words import LABELS, meaning_of, stem_of
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import require
+from gbgm_jax.progress import counted
 
 _ADE_CLASSES, _ADE_TABLE = 150, "objectInfo150.txt"
-_ONLY_FOR_NUMBERS = "data.ignore_zero applies only to masks that hold class numbers"
+_CAMVID_DRIVES = ("0001TP_", "0006R0_", "0016E5_", "Seq05VD_")
+_WITH_NO_MASK = "add one, set data.unmasked=skip or empty"
 _SAMPLED_NAMES = 50  # In each folder.
 
 
@@ -83,8 +95,8 @@ def paired_masks(survey: Survey) -> list[str]:
     return []
 
 
-def split_pairs(survey: Survey, found: Masks) -> dict[str, list[str]]:
-    """The images of each split, all of which have masks. It accounts for the rest."""
+def split_pairs(survey: Survey, found: Masks, remedy: str = "add one") -> dict[str, list[str]]:
+    """The images of each split that `data.unmasked` keeps. It accounts for the rest."""
     images, masks, pairs = found
     require(
         pairs,
@@ -98,17 +110,21 @@ def split_pairs(survey: Survey, found: Masks) -> dict[str, list[str]]:
     for path in images:
         folder = survey.folder_of(path)
         bare_split = folder.split and folder.split not in splits_with_masks
-        if folder in with_masks or role_of[folder.path] or bare_split:
+        if folder in with_masks or role_of[folder.path] or bare_split or survey.options.masks:
             photos.append(path)
     # Most of VOC's images have only boxes.
     wanted = [p for p in photos if p in pairs or survey.folder_of(p).name != "JPEGImages"]
     lists = find_lists(survey, photos, pairs, kit="Segmentation")
     require_lists_fit_folders(survey, lists)
     splits = without_unlabelled_test(survey, sort_into_splits(survey, wanted, lists), pairs)
-    for paths in splits.values():
-        for path in paths:
-            if path not in pairs:
-                survey.refuse(path, "has no mask", "add one")
+    bare = [path for paths in splits.values() for path in paths if path not in pairs]
+    rule = survey.options.unmasked
+    if bare and rule == "empty":
+        survey.notes.append(f"gave {counted(len(bare), 'image')} an empty mask ({bare[0]})")
+        return splits
+    if bare and rule == "refuse":
+        survey.refuse(bare[0], "has no mask", remedy)
+    survey.leave(bare, "image", "with no mask")
     return {split: [path for path in paths if path in pairs] for split, paths in splits.items()}
 
 
@@ -121,8 +137,16 @@ def list_mask_folders(options: DataOptions, class_names: Sequence[str] = ()) -> 
     """
     options.require_labels("masks", "labelme")
     survey = survey_labelled(options)
-    found = Masks([], [], {}) if options.labels == "labelme" else find_masks(survey)
-    if options.labels != "masks":
+    surveys = [survey]
+    if options.masks:
+        require(options.labels != "labelme", "data.masks is for masks, and not labelme's files")
+        folder = Path(options.masks).expanduser().absolute()
+        require(folder.is_dir(), f"data.masks {folder} is not a folder")
+        surveys.append(survey_labelled(dataclasses.replace(options, exclude=""), folder))
+        found = _masks_apart(*surveys)
+    else:
+        found = Masks([], [], {}) if options.labels == "labelme" else find_masks(survey)
+    if options.labels != "masks" and not options.masks:
         images = found.images or survey.tree.all_images()
         drawn = pair_up(survey, images, labelme.find_files(survey))
         if undrawn := drawn.keys() - found.pairs.keys():
@@ -135,42 +159,79 @@ def list_mask_folders(options: DataOptions, class_names: Sequence[str] = ()) -> 
         path = str(survey.top / found.pairs[image])
         return path, path
 
-    sources = _sources(survey, split_pairs(survey, found), mask_file)
-    coloured = with_colours(sources, lambda: find_colour_table(survey), class_names, survey.notes)
-    if coloured:
-        require(not options.ignore_zero, _ONLY_FOR_NUMBERS)
-        return survey.found(*coloured, "images with colour masks")
-    ade = all(Path(source.names[0]).name.startswith("ADE_") for source in sources.values())
-    ignore_zero = ade if options.ignore_zero is None else options.ignore_zero
-    if ade and ignore_zero:
-        class_names, listed = class_names or _ade_names(survey), None
+    def first_of(find: Callable[[Survey], ClassList | None]) -> ClassList | None:
+        return next(filter(None, map(find, surveys)), None)
+
+    sources = _sources(survey, found, mask_file)
+    classified = with_colours(
+        sources, lambda: first_of(find_colour_table), class_names, survey.notes
+    )
+    layout = "images with colour masks" if classified else "images with masks"
+    if classified:
+        _require_no_values(options)
     else:
-        listed = find_class_list(survey)
-    classified = with_classes(sources, class_names, ignore_zero, options, survey.notes, listed)
-    return survey.found(*classified, "images with masks")
+        firsts = [Path(source.names[0]).name for source in sources.values()]
+        ade = all(name.startswith("ADE_") for name in firsts)
+        ignore_zero = ade if options.ignore_zero is None else options.ignore_zero
+        if ade and ignore_zero:
+            naming = Naming(class_names or _ade_names(survey), ignore_zero)
+        else:
+            listed = first_of(find_id_table) or first_of(find_class_list)
+            is_camvid = all(name.startswith(_CAMVID_DRIVES) for name in firsts)
+            naming = Naming(class_names, ignore_zero, listed, is_camvid and not options.early_rules)
+        classified = with_classes(sources, naming, options, survey.notes)
+    for other in surveys[1:]:
+        survey.notes += other.close(has_splits=True)
+    return survey.found(*classified, layout)
+
+
+def _masks_apart(survey: Survey, of_masks: Survey) -> Masks:
+    """The masks' paths are absolute."""
+    same = survey.top.resolve() == of_masks.top.resolve()
+    require(not same, "data.masks is the folder of data.source; leave it out")
+    images, masks = outside_of(of_masks, survey), outside_of(survey, of_masks)
+    pairs = pair_across(survey, images, of_masks, masks)
+    require(pairs, f"no file in {of_masks.top} is named after an image in {survey.top}")
+    of_masks.use(masks)
+    paths = {mask: str(of_masks.top / mask) for mask in masks}
+    return Masks(images, list(paths.values()), {image: paths[m] for image, m in pairs.items()})
+
+
+def _require_no_values(options: DataOptions) -> None:
+    require(
+        not options.ignore_zero and options.ignore_value is None,
+        "data.ignore_zero and data.ignore_value apply only to masks that hold class numbers",
+    )
+
+
+def _empty_mask(image: str) -> File:
+    file = io.BytesIO()
+    Image.new("L", decode(image, image).size).save(file, "PNG")
+    file.seek(0)
+    return file, f"the empty mask of {image}"
 
 
 def _sources(
-    survey: Survey, splits: Mapping[str, Sequence[str]], mask_file: Callable[[str], File]
+    survey: Survey, found: Masks, mask_file: Callable[[str], File]
 ) -> dict[str, MaskSource]:
     def source(paths: Sequence[str]) -> MaskSource:
         def files(index: int) -> tuple[File, File]:
-            image = str(survey.top / paths[index])
-            return (image, image), mask_file(paths[index])
+            image, has_one = str(survey.top / paths[index]), paths[index] in found.pairs
+            return (image, image), mask_file(paths[index]) if has_one else _empty_mask(image)
 
         start = wrapped(survey).path
         return MaskSource([path.removeprefix(start) for path in paths], files)
 
+    splits = split_pairs(survey, found, _WITH_NO_MASK)
     return {split: source(paths) for split, paths in splits.items()}
 
 
 def _from_labelme(survey: Survey, found: Masks, of_model: Sequence[str]) -> Found:
-    require(not survey.options.ignore_zero, _ONLY_FOR_NUMBERS)
-    splits = split_pairs(survey, found)
+    _require_no_values(survey.options)
     drawings = {image: labelme.read(survey.top / file) for image, file in found.pairs.items()}
     names = labelme.mask_classes(drawings.values(), of_model)
     numbers = {name: number for number, name in enumerate(names)} | labelme.SPECIAL
-    sources = _sources(survey, splits, lambda image: drawings[image].as_mask(numbers))
+    sources = _sources(survey, found, lambda image: drawings[image].as_mask(numbers))
     return survey.found(sources, names, "labelme's outlines")
 
 

@@ -20,7 +20,7 @@ from gbgm_jax.data.layouts.boxes import (
     Objects,
     with_shared_classes,
 )
-from gbgm_jax.data.layouts.label_maps import MaskSource, with_classes
+from gbgm_jax.data.layouts.label_maps import MaskSource, Naming, with_classes
 from gbgm_jax.data.layouts.records import RecordSource, features_of, file_of, open_records
 from gbgm_jax.data.layouts.words import split_named
 from gbgm_jax.data.options import DataOptions
@@ -110,7 +110,9 @@ def list_tfds_masks(options: DataOptions, class_names: Sequence[str] = ()) -> Fo
 
     sources = {ours: source(split) for ours, split in _splits(info).items()}
     notes = _other_splits(info)
-    classified = with_classes(sources, class_names, bool(options.ignore_zero), options, notes)
+    classified = with_classes(
+        sources, Naming(class_names, bool(options.ignore_zero)), options, notes
+    )
     return Found(*classified, _LAYOUT, notes)
 
 

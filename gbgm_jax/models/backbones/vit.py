@@ -9,9 +9,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.nn.initializers import Initializer
 
 from gbgm_jax.errors import require_choice
 from gbgm_jax.models.backbone import Backbone, Block, Features, Stage
+from gbgm_jax.models.layers.initialisers import DENSE_INIT, LECUN_INIT, XAVIER_INIT
 from gbgm_jax.models.layers.transformer import (
     embed_patches,
     final_norm,
@@ -36,9 +38,10 @@ class ViT(Backbone):
         fixed_positions: Use sines and cosines that are not trained as the positions, as MAE does.
         layer_scale: End each branch in a learned factor for each channel, as DINOv2 does.
         prefixes: 1, or 2 for DeiT's distillation token after the class token.
-        pooling: What a classifier reads: the class `token`, all prefix `tokens`, or
-            `token_and_mean`, which adds the mean of the patches.
+        pooling: What a classifier reads: the class `token`, all prefix `tokens`, the `mean` of the
+            patches, or `token_and_mean`.
         plain_bicubic: Resize pretrained positions as transformers does, and not as timm does.
+        xavier: Start every kernel from Xavier's uniform distribution, as MAE does.
     """
 
     patch: int
@@ -51,6 +54,7 @@ class ViT(Backbone):
     prefixes: int = 1
     pooling: str = "token"
     plain_bicubic: bool = False
+    xavier: bool = False
 
     head_name = "head"
 
@@ -59,18 +63,33 @@ class ViT(Backbone):
         """The number of patches along one side of an image of `image_size`."""
         return math.ceil(self.image_size / self.patch)
 
+    @property
+    def dense_init(self) -> Initializer:
+        """How the kernels of its linear layers start."""
+        return XAVIER_INIT if self.xavier else DENSE_INIT
+
+    @nn.nowrap
+    def _embed(self, features: Features, train: bool) -> Features:
+        width, prefixes = self.width, self.prefixes
+        init = XAVIER_INIT if self.xavier else LECUN_INIT
+        grid = embed_patches(features.grid, width, self.patch, init=init)
+        count, rows, cols, _ = grid.shape
+        places = positions(self.side, rows, cols, width, self.fixed_positions, prefixes)
+        tokens = [table(name, (1, 1, width)) for name in ("cls_token", "dist_token")[:prefixes]]
+        prefix = (jnp.concatenate(tokens, axis=1) + places[:, :prefixes]).astype(grid.dtype)
+        grid += places[:, prefixes:].reshape(rows, cols, width).astype(grid.dtype)
+        return dataclasses.replace(features, grid=grid, prefix=prefix.repeat(count, axis=0))
+
     @nn.nowrap
     def stages(self) -> list[Stage]:
-        stem = partial(
-            _embed, self.patch, self.width, self.side, self.fixed_positions, self.prefixes
-        )
-        groups: list[dict[str, Block]] = [{"stem": stem}]
-        attend = partial(self_attention, heads=self.heads)
+        groups: list[dict[str, Block]] = [{"stem": self._embed}]
+        attend = partial(self_attention, heads=self.heads, init=self.dense_init)
         block = partial(
             transformer_block,
             attend=attend,
             epsilon=self.norm_epsilon,
             layer_scale=self.layer_scale,
+            init=self.dense_init,
         )
         for index, rate in enumerate(self.drop_rates(self.depth)):
             if index % _BLOCKS_PER_STAGE == 0:
@@ -81,7 +100,9 @@ class ViT(Backbone):
 
     @nn.nowrap
     def pooled(self, features: Features) -> jax.Array:
-        require_choice("pooling", self.pooling, ("token", "tokens", "token_and_mean"))
+        require_choice("pooling", self.pooling, ("token", "tokens", "mean", "token_and_mean"))
+        if self.pooling == "mean":
+            return self.pool(features.grid)
         token = super().pooled(features)
         if self.pooling == "tokens":
             return jnp.asarray(features.prefix, jnp.float32).reshape(len(token), -1)
@@ -134,18 +155,6 @@ def positions(
     values = np.pad(waves(side, side, width), ((prefixes, 0), (0, 0)))[None] if fixed else None
     stored = table("pos_embed", (1, prefixes + side * side, width), values)
     return resize_positions(stored, rows, cols, prefixes)
-
-
-def _embed(
-    patch: int, width: int, side: int, fixed: bool, prefixes: int, features: Features, train: bool
-) -> Features:
-    grid = embed_patches(features.grid, width, patch)
-    count, rows, cols, _ = grid.shape
-    places = positions(side, rows, cols, width, fixed, prefixes)
-    tokens = [table(name, (1, 1, width)) for name in ("cls_token", "dist_token")[:prefixes]]
-    prefix = (jnp.concatenate(tokens, axis=1) + places[:, :prefixes]).astype(grid.dtype)
-    grid += places[:, prefixes:].reshape(rows, cols, width).astype(grid.dtype)
-    return dataclasses.replace(features, grid=grid, prefix=prefix.repeat(count, axis=0))
 
 
 def on_tokens(function: Callable[[jax.Array, bool], jax.Array]) -> Block:

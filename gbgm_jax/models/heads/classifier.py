@@ -37,6 +37,7 @@ class Classifier(Network):
         if self.backbone.plain().is_users:  # Her model has a head of its own.
             return pooled
         pooled = self.backbone.plain().before_head(pooled)
+        self.sow("intermediates", "head_inputs", pooled)
         pooled = nn.Dropout(self.dropout)(pooled, deterministic=not train)
         return dense(pooled, self.num_classes, name="head")
 

@@ -64,17 +64,20 @@ class MAE(Network):
         self, visible: jax.Array, rows: int, cols: int, encoded: Features, train: bool
     ) -> Features:
         vit, width = self.backbone, self.decoder_width
-        tokens = dense(encoded.tokens(), width, name="embed")
+        init = vit.dense_init
+        tokens = dense(encoded.tokens(), width, name="embed", init=init)
         count, blank = len(tokens), table("mask_token", (1, 1, width)).astype(tokens.dtype)
         everywhere = jnp.broadcast_to(blank, (count, 1 + rows * cols, width))
         places = jnp.pad(visible + 1, ((0, 0), (1, 0)))  # The class token stays first.
         tokens = everywhere.at[jnp.arange(count)[:, None], places].set(tokens, unique_indices=True)
         tokens += positions(vit.side, rows, cols, width, fixed=True).astype(tokens.dtype)
         features = Features(tokens[:, 1:].reshape(count, rows, cols, width), tokens[:, :1])
-        attend = partial(self_attention, heads=self.decoder_heads)
-        block = partial(transformer_block, attend=attend, drop_rate=0, epsilon=vit.norm_epsilon)
+        attend = partial(self_attention, heads=self.decoder_heads, init=init)
+        block = partial(
+            transformer_block, attend=attend, drop_rate=0, epsilon=vit.norm_epsilon, init=init
+        )
         scope = nn.remat(Scope) if vit.remat else Scope
         for index in range(self.decoder_depth):
             features = scope(on_tokens(block), train, name=f"blocks.{index}")(features)
         grid = layer_norm(features.grid, name="norm", epsilon=vit.norm_epsilon)
-        return Features(dense(grid, 3 * vit.patch**2, name="pixels"))
+        return Features(dense(grid, 3 * vit.patch**2, name="pixels", init=init))

@@ -73,6 +73,16 @@ class _SegFormer(_Decoder):
         return self.classify(nn.relu(fused), train)
 
 
+class _Auxiliary(_Decoder):
+    """A second head, three quarters of the way up the backbone (Zhao et al., arXiv 1612.01105)."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        x = nn.relu(batch_norm(conv(x, self.width, 3, name="conv"), train, name="bn"))
+        return self.classify(x, train)
+
+
+AUXILIARY = "auxiliary"
 DECODERS = {"deeplab": _DeepLab, "segformer": _SegFormer}
 
 
@@ -85,31 +95,45 @@ class Segmenter(Network):
         decoder: `deeplab` or `segformer`.
         decoder_width: The decoder's channels.
         dropout: The rate at which channels are dropped before the head, from 0 to 1.
+        auxiliary: Whether it has a second head, which only training reads.
     """
 
     num_classes: int
     decoder: str = "deeplab"
     decoder_width: int = 256
     dropout: float = 0.0
+    auxiliary: bool = False
 
     @nn.compact
     def __call__(
-        self, images: jax.Array, *, train: bool = False, reuse: jax.Array | None = None
-    ) -> jax.Array:
+        self,
+        images: jax.Array,
+        *,
+        train: bool = False,
+        reuse: jax.Array | None = None,
+        both_heads: bool = False,
+    ) -> jax.Array | list[jax.Array]:
         """Segments a batch of images.
 
         Args:
             images: Normalised `[N, H, W, 3]`. The network computes in their dtype.
             train: Whether to use dropout and the batch's own statistics.
             reuse: MaskAnyNet's reuse images, in the same shape. By default, `images` again.
+            both_heads: Return a list: the logits, and those of any auxiliary head.
 
         Returns:
             Float32 logits, as `[N, h, w, num_classes]`. Their stride is the backbone's finest one
             from 4 up, or its coarsest if all are under 4.
         """
-        grids = self.grids_by_stride(images, train, reuse)
+        stages = self.stage_grids(images, train, reuse)
+        grids = dict(stages)
         finest = min(_FINE_STRIDE, max(grids))
         make = DECODERS[self.decoder]
         decoder = make(self.decoder_width, self.num_classes, self.dropout, name=self.decoder)
         logits = decoder({s: grid for s, grid in grids.items() if s >= finest}, train)
-        return logits.astype(jnp.float32)
+        heads = [logits.astype(jnp.float32)]
+        if self.auxiliary and (both_heads or self.is_initializing()):
+            _, early = stages[(len(stages) - 1) * 3 // 4]  # A ResNet's third of four.
+            second = _Auxiliary(self.decoder_width, self.num_classes, self.dropout, name=AUXILIARY)
+            heads.append(second(early, train).astype(jnp.float32))
+        return heads if both_heads else heads[0]

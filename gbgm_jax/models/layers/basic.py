@@ -14,11 +14,12 @@ from jax.typing import ArrayLike
 
 from gbgm_jax.models.layers.cpu_forms.convolution import convolve
 from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product, flat_product
-from gbgm_jax.models.layers.initialisers import CONV_INIT, DENSE_INIT, DEPTHWISE_INIT
+from gbgm_jax.models.layers.initialisers import CONV_INIT, DENSE_INIT, DEPTHWISE_INIT, LECUN_INIT
 from gbgm_jax.target import current_target
 
 DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
 sharing_statistics = jax.make_user_context(True)  # Under `sharing_statistics(False)` it does not.
+statistics_moving_by = jax.make_user_context(0.0)  # If not 0, it is each BatchNorm's 1 - momentum.
 
 
 def conv(
@@ -69,10 +70,18 @@ def conv(
     )(x)
 
 
-def tile_conv(x: jax.Array, width: int, size: int, *, name: str, bias: bool = True) -> jax.Array:
+def tile_conv(
+    x: jax.Array,
+    width: int,
+    size: int,
+    *,
+    name: str,
+    bias: bool = True,
+    init: Initializer = LECUN_INIT,
+) -> jax.Array:
     """Projects each whole `size` x `size` tile of an NHWC grid to `width` channels."""
     layer = partial(nn.Conv, use_bias=bias, conv_general_dilated=convolve, dtype=x.dtype, name=name)
-    return layer(width, (size, size), size, "VALID")(x)
+    return layer(width, (size, size), size, "VALID", kernel_init=init)(x)
 
 
 def depthwise_conv(x: jax.Array, size: int, stride: int, **options: Any) -> jax.Array:
@@ -153,7 +162,7 @@ def batch_norm(
     """
     return nn.BatchNorm(
         use_running_average=not train,
-        momentum=momentum,
+        momentum=1 - statistics_moving_by.value if statistics_moving_by.value else momentum,
         epsilon=epsilon,
         use_scale=scale,
         scale_init=nn.initializers.zeros if zero_init else nn.initializers.ones,

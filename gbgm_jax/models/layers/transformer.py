@@ -12,25 +12,31 @@ from gbgm_jax.models.backbone import CONSTANTS
 from gbgm_jax.models.layers import dense, drop_branch, layer_norm
 from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.models.layers.basic import gelu, pad_to_multiple, tile_conv
-from gbgm_jax.models.layers.initialisers import DENSE_INIT
+from gbgm_jax.models.layers.initialisers import DENSE_INIT, LECUN_INIT
 
 ATTENTION_NORM = "norm1"
 
 
 def embed_patches(
-    images: jax.Array, width: int, size: int, name: str = "patch_embed.proj"
+    images: jax.Array,
+    width: int,
+    size: int,
+    name: str = "patch_embed.proj",
+    init: Initializer = LECUN_INIT,
 ) -> jax.Array:
     """Projects patches of side `size` to `width` channels, with padding so that none is cut off."""
-    return tile_conv(pad_to_multiple(images, size, size), width, size, name=name)
+    return tile_conv(pad_to_multiple(images, size, size), width, size, name=name, init=init)
 
 
-def self_attention(tokens: jax.Array, heads: int, bias: jax.Array | None = None) -> jax.Array:
+def self_attention(
+    tokens: jax.Array, heads: int, bias: jax.Array | None = None, init: Initializer = DENSE_INIT
+) -> jax.Array:
     """Attention of `[N, T, C]` tokens to each other. `bias` joins the `[N, heads, T, T]` logits."""
     count, length, width = tokens.shape
-    qkv = dense(tokens, 3 * width, name="attn.qkv").reshape(count, length, 3, heads, -1)
+    qkv = dense(tokens, 3 * width, name="attn.qkv", init=init).reshape(count, length, 3, heads, -1)
     query, key, value = jnp.unstack(qkv, axis=2)
     mixed = attend(query, key, value, bias)
-    return dense(mixed.reshape(tokens.shape), width, name="attn.proj")
+    return dense(mixed.reshape(tokens.shape), width, name="attn.proj", init=init)
 
 
 def transformer_block(
@@ -41,6 +47,7 @@ def transformer_block(
     epsilon: float,
     mix: Callable[[jax.Array], jax.Array] = lambda hidden: hidden,
     layer_scale: bool = False,
+    init: Initializer = DENSE_INIT,
 ) -> jax.Array:
     """Attention and then an MLP, each with a LayerNorm before it and a residual around it.
 
@@ -52,14 +59,17 @@ def transformer_block(
         epsilon: That of the LayerNorms.
         mix: Applied to the MLP's hidden layer, before its activation.
         layer_scale: Whether each branch ends in a learned factor for each channel.
+        init: The initialiser of the MLP's kernels.
 
     Returns:
         An array with the shape of `x`.
     """
     y = attend(layer_norm(x, name=ATTENTION_NORM, epsilon=epsilon))
     x += drop_branch(scaled_by_channel(y, "ls1.gamma") if layer_scale else y, train, drop_rate)
-    y = dense(layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1")
-    y = dense(gelu(mix(y)), x.shape[-1], name="mlp.fc2")
+    y = dense(
+        layer_norm(x, name="norm2", epsilon=epsilon), 4 * x.shape[-1], name="mlp.fc1", init=init
+    )
+    y = dense(gelu(mix(y)), x.shape[-1], name="mlp.fc2", init=init)
     y = scaled_by_channel(y, "ls2.gamma") if layer_scale else y
     return x + drop_branch(y, train, drop_rate)
 

@@ -49,6 +49,11 @@ class Card:
     scaling: Scaling = dataclasses.field(default_factory=Scaling)
     unsupported: str = ""
 
+    @property
+    def is_an_encoder(self) -> bool:
+        """Whether the weights are an MAE's."""
+        return "normalised_targets" in self.decoder
+
 
 def read_card(source: str | os.PathLike[str]) -> Card:
     """Reads the description of pretrained weights: timm's, transformers' or our own.

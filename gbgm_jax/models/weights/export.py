@@ -1,6 +1,7 @@
 """Writes a model as a folder that `pretrained` loads, and that timm loads if it has the model."""
 
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
 
@@ -16,16 +17,26 @@ from gbgm_jax.models.weights.tensors import to_tensors
 from gbgm_jax.outputs import Outputs
 from gbgm_jax.trees import Variables
 
+PROGRAM = "model.jax"
+
 
 def export(
-    folder: Path, model: Network, variables: Variables, card: Card, seen: Seen | None = None
+    folder: Path,
+    model: Network,
+    variables: Variables,
+    card: Card,
+    seen: Seen | None = None,
+    program: bytes = b"",
 ) -> None:
-    """Writes into `folder` the model's `variables` as timm's tensors, `card` as a config, and which
-    images the model has `seen`."""
+    """Writes into `folder` the model's `variables` as timm's tensors, `card` as a config, which
+    images the model has `seen`, and any `program` that runs without this package."""
     inputs = card.preprocessing
+    arguments: dict[str, Any]
     architecture, arguments = TIMM_VARIANTS.get(card.name, (card.name, {}))
     if isinstance(model.backbone.plain(), ViT | Swin):
         arguments = arguments | {"img_size": inputs.image_size}
+    if getattr(model.backbone.plain(), "pooling", "") == "mean":
+        arguments = arguments | {"global_pool": "avg", "fc_norm": False}
     if inputs.channels != 3:
         arguments = arguments | {"in_chans": inputs.channels}
     squash = inputs.resize == "squash"
@@ -53,9 +64,12 @@ def export(
             "scaling": card.scaling._asdict(),
         },
     }
-    with Outputs(folder, "export").writing(WEIGHTS, CONFIG, SEEN):
+    with Outputs(folder, "export").writing(WEIGHTS, CONFIG, SEEN, PROGRAM):
+        (folder / PROGRAM).unlink(missing_ok=True)  # It may hold other weights.
         write_atomically(folder / WEIGHTS, safetensors.numpy.save(to_tensors(model, variables)))
         write_json(folder / CONFIG, description)
         (folder / SEEN).unlink(missing_ok=True)
         if seen:
             seen.write(folder)
+        if program:
+            write_atomically(folder / PROGRAM, program)

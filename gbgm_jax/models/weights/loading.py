@@ -14,7 +14,7 @@ from gbgm_jax.models.backbones import BACKBONES
 from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.heads.detectors import DETECTORS
 from gbgm_jax.models.heads.mae import MAE
-from gbgm_jax.models.heads.segmenter import DECODERS
+from gbgm_jax.models.heads.segmenter import AUXILIARY, DECODERS
 from gbgm_jax.models.network import FUSION, REUSE, Network, plain_path
 from gbgm_jax.models.registry import NETWORKS, create
 from gbgm_jax.models.weights.cards import Card, read_card
@@ -23,7 +23,7 @@ from gbgm_jax.models.weights.renaming import Tensors, with_our_names
 from gbgm_jax.models.weights.tensors import Path, from_tensors, tensor_name
 from gbgm_jax.trees import Variables
 
-_DECODER_SCOPES = {"decoder", "adcd", "dct", *DECODERS, *DETECTORS}
+_DECODER_SCOPES = {"decoder", "adcd", "dct", AUXILIARY, *DECODERS, *DETECTORS}
 
 
 def pretrained(

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +25,7 @@ class Classification(LabellingTask):
 
     metric = Metric("top1", counts_images=True)
     other_metrics = scores.METRICS
-    takes = (
+    takes: ClassVar[tuple[str, ...]] = (
         *LabellingTask.takes,
         *("data.class_limit", "data.class_list", "train.label_smoothing", "train.balance"),
     )

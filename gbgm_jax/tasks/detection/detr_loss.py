@@ -18,9 +18,10 @@ _CLASS_COST, _DISTANCE_WEIGHT, _OVERLAP_WEIGHT = 2, 5, 2
 _RELABELLED = 0.25
 
 
-def _box_losses(predicted: jax.Array, boxes: jax.Array) -> jax.Array:
+def _box_losses(predicted: jax.Array, boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """By the distance, and by the overlap."""
     overlaps = generalised_iou(from_centres(predicted), from_centres(boxes))
-    return _DISTANCE_WEIGHT * jnp.abs(predicted - boxes).sum(-1) + _OVERLAP_WEIGHT * (1 - overlaps)
+    return _DISTANCE_WEIGHT * jnp.abs(predicted - boxes).sum(-1), _OVERLAP_WEIGHT * (1 - overlaps)
 
 
 def match(
@@ -41,13 +42,13 @@ def match(
     # The focal loss of calling the box's class present, less that of calling it absent.
     present = 0.25 * (1 - chances) ** 2 * -jnp.log(chances + 1e-8)
     absent = 0.75 * chances**2 * -jnp.log(1 - chances + 1e-8)
-    costs = _CLASS_COST * (present - absent) + _box_losses(predicted, boxes[:, None])
+    costs = _CLASS_COST * (present - absent) + jnp.add(*_box_losses(predicted, boxes[:, None]))
     return cheapest_owners(costs, classes >= 0)
 
 
 def _query_losses(
     logits: jax.Array, predicted: jax.Array, owners: jax.Array, boxes: jax.Array, classes: jax.Array
-) -> jax.Array:
+) -> dict[str, jax.Array]:
     """Each query's varifocal loss (Zhang et al., arXiv 2008.13367) and box losses, in one image."""
     matched, wanted = owners >= 0, boxes[owners]
     chosen = jax.nn.one_hot(jnp.where(matched, classes[owners], -1), logits.shape[-1])
@@ -56,13 +57,14 @@ def _query_losses(
     chances = jax.lax.stop_gradient(jax.nn.sigmoid(logits))
     weights = targets + 0.75 * chances**2 * (1 - chosen)
     by_class = (weights * optax.sigmoid_binary_cross_entropy(logits, targets)).sum(-1)
-    return by_class + jnp.where(matched, _box_losses(predicted, wanted), 0)
+    by_distance, by_overlap = (jnp.where(matched, one, 0) for one in _box_losses(predicted, wanted))
+    return {"class_loss": by_class, "l1_loss": by_distance, "giou_loss": by_overlap}
 
 
 def matched_loss(
     outputs: Mapping[str, jax.Array], boxes: jax.Array, classes: jax.Array
-) -> jax.Array:
-    """Returns the loss, summed over images and stages, each of which is matched on its own.
+) -> dict[str, jax.Array]:
+    """Returns the loss's terms, summed over images and stages. Each stage is matched on its own.
 
     Args:
         outputs: RT-DETR's `stage_logits`, `[stages, N, queries, classes]`, and `stage_boxes`.
@@ -70,12 +72,13 @@ def matched_loss(
         classes: `[N, boxes]`, their classes.
     """
 
-    def one(logits: jax.Array, predicted: jax.Array, *truth: jax.Array) -> jax.Array:
+    def one(logits: jax.Array, predicted: jax.Array, *truth: jax.Array) -> dict[str, jax.Array]:
         owners = match(*jax.lax.stop_gradient((logits, predicted)), *truth)
         return _query_losses(logits, predicted, owners, *truth)
 
     by_stage_and_image = jax.vmap(jax.vmap(one), (0, 0, None, None))
-    return by_stage_and_image(outputs["stage_logits"], outputs["stage_boxes"], boxes, classes).sum()
+    terms = by_stage_and_image(outputs["stage_logits"], outputs["stage_boxes"], boxes, classes)
+    return jax.tree.map(jnp.sum, terms)
 
 
 def draw_noise(key: jax.Array, slots: int, num_classes: int) -> dict[str, jax.Array]:
@@ -154,5 +157,6 @@ class Denoising(NamedTuple):
         """
         owners = jnp.where((classes[:, self.sources] >= 0) & ~self.far, self.sources, -1)
         every = jax.vmap(jax.vmap(_query_losses), (0, 0, None, None, None))
-        losses = every(outputs["hint_logits"], outputs["hint_boxes"], owners, boxes, classes)
+        terms = every(outputs["hint_logits"], outputs["hint_boxes"], owners, boxes, classes)
+        losses = jax.tree.reduce(jnp.add, terms)
         return losses.sum(where=self.groups < self.group_count) / jnp.maximum(self.group_count, 1)

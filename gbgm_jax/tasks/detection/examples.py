@@ -1,11 +1,13 @@
 """Images with boxes as arrays of fixed size, on the host."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 
 from gbgm_jax.data import Examples, Source
 from gbgm_jax.data.layouts.boxes import Kind, Objects, box_counts
+from gbgm_jax.data.loader import Closing
 from gbgm_jax.progress import say
 from gbgm_jax.tasks.detection.mosaic import TILES, Framing
 from gbgm_jax.tasks.detection.options import DetectionOptions
@@ -30,9 +32,9 @@ class BoxExamples:
                 f"detection.max_boxes; set it to {counts.max()} to train on them all"
             )
 
-        def make(index: int, rng: np.random.Generator | None) -> HostArrays:
+        def make(mosaic: float, index: int, rng: np.random.Generator | None) -> HostArrays:
             scenes = [source.read(index)]
-            if rng is not None and rng.random() < self.options.mosaic:
+            if rng is not None and rng.random() < mosaic:
                 scenes += map(source.read, rng.integers(len(source), size=TILES - 1).tolist())
             image, windows, objects = self.framing(scenes, rng)
             wanted = np.flatnonzero(objects.kinds != Kind.CROWD)
@@ -46,7 +48,9 @@ class BoxExamples:
                 "dropped_boxes": np.array(len(wanted) - len(kept), np.float32),
             }
 
-        return Examples(len(source), make, random=bool(self.options.mosaic or self.framing.scale))
+        mosaic, closing = self.options.mosaic, Closing(self.options.plain_end, partial(make, 0))
+        random = bool(mosaic or self.framing.scale)
+        return Examples(len(source), partial(make, mosaic), random, closing=closing)
 
     def for_scoring(self, source: Source) -> Examples:
         """Each has its true boxes in the file's pixels, the file's `size`, and the size `shown`."""

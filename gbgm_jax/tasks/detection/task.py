@@ -14,7 +14,7 @@ from gbgm_jax.data import DataOptions, Dataset, Examples, FileSource, Source, Sp
 from gbgm_jax.data.datasets import is_tfds, tfds_layouts
 from gbgm_jax.data.layouts import kinds
 from gbgm_jax.data.layouts.box_folders import list_box_folders
-from gbgm_jax.data.layouts.boxes import Objects
+from gbgm_jax.data.layouts.boxes import Objects, coco_details
 from gbgm_jax.data.scenes import open_scenes
 from gbgm_jax.data.sources import SAMPLE_CLASSES
 from gbgm_jax.models.heads.detectors import RTDetr
@@ -22,8 +22,9 @@ from gbgm_jax.models.heads.detectors.boxes import area, suppress, to_centres
 from gbgm_jax.models.layers.basic import most_over_devices
 from gbgm_jax.options import Value, Values
 from gbgm_jax.progress import say
-from gbgm_jax.tasks.commands import Prediction, write_columns
-from gbgm_jax.tasks.detection import detr_loss, predictions, scores
+from gbgm_jax.tasks.commands import Prediction
+from gbgm_jax.tasks.detection import detr_loss, predictions, report, scores
+from gbgm_jax.tasks.detection.coco_figures import coco_figures
 from gbgm_jax.tasks.detection.examples import BoxExamples
 from gbgm_jax.tasks.detection.mosaic import LEAST_VISIBLE, Framing
 from gbgm_jax.tasks.detection.options import DetectionOptions
@@ -32,7 +33,7 @@ from gbgm_jax.tasks.image_task import ImageTask
 from gbgm_jax.tasks.task import Loss, Metric
 from gbgm_jax.trees import Batch, HostArrays, Variables
 
-_CANDIDATES = 10  # For each box that suppression may keep.
+_CANDIDATES = 30_000  # The most boxes that suppression chooses among.
 
 
 class Detection(ImageTask):
@@ -46,10 +47,11 @@ class Detection(ImageTask):
     takes = ("data.resize",)
     crops = ("pad", "scaled", "none")
     for_hub_weights: ClassVar[Values] = {"train.batch_size": 8}
-    report_files = ("per_class.csv",)
+    report_files = report.FILES
     predict_flags = ("out",)
     reads = kinds.BOXES
-    suggested_config = "coco_yolo12"
+    suggested_config = "finetune_detector"
+    counted = "Boxes"
 
     @staticmethod
     def list_splits(options: DataOptions, class_names: Sequence[str]) -> Splits:
@@ -61,7 +63,7 @@ class Detection(ImageTask):
 
     @staticmethod
     def classes_in(label: Objects) -> list[int]:
-        return np.unique(label.classes).tolist()
+        return np.sort(label.classes).tolist()
 
     def create_network(self, name: str, **options: Value) -> models.Detector:
         return models.create_detector(name, len(self.class_names), **options)
@@ -109,22 +111,22 @@ class Detection(ImageTask):
 
     def loss(self, variables: Variables, inputs: Batch, dropout_key: jax.Array) -> Loss:
         of_model = self._detr_loss if isinstance(self.model, RTDetr) else self._yolo_loss
-        total, weight, model_state = of_model(variables, inputs, dropout_key)
+        terms, weight, model_state = of_model(variables, inputs, dropout_key)
         means = {key: inputs[key].sum() for key in ("masked_fraction", "dropped_boxes")}
-        return Loss(total, weight, means, model_state)
+        return Loss(jax.tree.reduce(jnp.add, terms), weight, means, model_state, terms)
 
     def _yolo_loss(
         self, variables: Variables, inputs: Batch, dropout_key: jax.Array
-    ) -> tuple[jax.Array, jax.Array, Variables]:
+    ) -> tuple[Batch, jax.Array, Variables]:
         outputs, model_state = self.apply_to_masked(variables, inputs, dropout_key)
         cells = outputs.pop("points"), outputs.pop("strides")
         every = jax.vmap(yolo_loss, (0, None, None, 0, 0))
-        totals, weights = every(outputs, *cells, inputs["boxes"], inputs["classes"])
-        return totals.sum(), weights.sum(), model_state
+        terms, weights = every(outputs, *cells, inputs["boxes"], inputs["classes"])
+        return jax.tree.map(jnp.sum, terms), weights.sum(), model_state
 
     def _detr_loss(
         self, variables: Variables, inputs: Batch, dropout_key: jax.Array
-    ) -> tuple[jax.Array, jax.Array, Variables]:
+    ) -> tuple[Batch, jax.Array, Variables]:
         truth = to_centres(inputs["boxes"]) / inputs["image"].shape[1], inputs["classes"]
         counts = (inputs["classes"] >= 0).sum(1)
         plan = hints = None
@@ -134,9 +136,10 @@ class Detection(ImageTask):
             plan = detr_loss.Denoising.plan(slots, self.options.denoising, fullest)
             hints = plan.hints(noise, *truth, none=self.model.num_classes)
         outputs, model_state = self.apply_to_masked(variables, inputs, dropout_key, hints=hints)
-        total = detr_loss.matched_loss(outputs, *truth)
-        total += plan.loss(outputs, *truth) if plan else 0
-        return total, counts.sum(dtype=jnp.float32), model_state
+        terms = detr_loss.matched_loss(outputs, *truth)
+        if plan:
+            terms["denoising_loss"] = plan.loss(outputs, *truth)
+        return terms, counts.sum(dtype=jnp.float32), model_state
 
     def statistics(self, variables: Variables, batch: Batch) -> Batch:
         outputs = self.apply_to_images(variables, batch["image"])
@@ -149,8 +152,9 @@ class Detection(ImageTask):
         """One image's detections, best first. RT-DETR's queries do not repeat one another."""
         suppressing, most = not isinstance(self.model, RTDetr), self.options.max_detections
         chances = jnp.where(area(boxes)[:, None] > 0, jax.nn.sigmoid(logits), 0).ravel()
-        count = min(most * (_CANDIDATES if suppressing else 1), len(chances))
-        chances, places = jax.lax.top_k(chances, count)
+        count, places = max(most, _CANDIDATES * suppressing), jnp.arange(len(chances))
+        if count < len(chances) or not suppressing:
+            chances, places = jax.lax.top_k(chances, min(count, len(chances)))
         cells, classes = jnp.divmod(places, logits.shape[1])
         boxes = boxes[cells]
         if suppressing:
@@ -174,8 +178,15 @@ class Detection(ImageTask):
         return scores.class_scores(per_image)["map50"]
 
     def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
-        columns = scores.class_scores(self.per_image(statistics))
-        write_columns(folder / "per_class.csv", {"class": self.class_names, **columns})
+        report.write_report(folder, statistics, source, self.class_names, self.options.min_score)
+
+    def further_scores(self, statistics: HostArrays, source: Source) -> dict[str, float]:
+        return coco_figures(statistics, self.model.num_classes, coco_details(source)[0])
+
+    def standalone(self, variables: Variables, batch: Batch) -> Batch:
+        sides = jnp.full((len(batch["image"]), 4), self.input_size, jnp.float32)
+        found = self.statistics(variables, batch | {"shown": sides, "size": sides})
+        return {key: found[key] for key in ("boxes", "scores", "classes")}
 
     def predict(self, job: Prediction) -> None:
         source = job.readable(FileSource.unlabelled(job.paths))

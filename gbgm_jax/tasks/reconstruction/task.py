@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -24,13 +24,15 @@ from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.commands import Prediction
 from gbgm_jax.tasks.image_task import ResizingTask
 from gbgm_jax.tasks.options import TaskSettings
+from gbgm_jax.tasks.probing import features_of, fit_linear
 from gbgm_jax.tasks.reconstruction import lpips
+from gbgm_jax.tasks.reconstruction.labels import classes_of
 from gbgm_jax.tasks.reconstruction.options import ReconstructionOptions
 from gbgm_jax.tasks.reconstruction.predictions import draw_reconstructions
 from gbgm_jax.tasks.reconstruction.scores import SSIM_WINDOW, psnr, ssim, ssim_library
 from gbgm_jax.tasks.reconstruction.unlabelled import list_unlabelled
 from gbgm_jax.tasks.task import Loss, Metric
-from gbgm_jax.trees import Batch, HostArrays, Variables
+from gbgm_jax.trees import Batch, HostArrays, Tree, Variables
 
 
 class Reconstruction(ResizingTask):
@@ -40,7 +42,11 @@ class Reconstruction(ResizingTask):
     options: ReconstructionOptions
     options_class = ReconstructionOptions
     metric = Metric("psnr", unit="dB")
-    other_metrics = (Metric("ssim", unit=""), Metric("lpips", unit="", higher_is_better=False))
+    other_metrics = (
+        Metric("ssim", unit=""),
+        Metric("lpips", unit="", higher_is_better=False),
+        Metric("probe", counts_images=True, on_request=True),
+    )
     takes = (*ResizingTask.takes, "data.class_limit", "data.class_list")
     # Hidden patches are dropped, and GBGM takes its blocks and its ratio from the MAE.
     ignores = ("mask.fill", "mask.gbgm.block_size", "mask.gbgm.ratio", "mask.gbgm.stages")
@@ -140,21 +146,25 @@ class Reconstruction(ResizingTask):
         The floor is the mean visible colour. Normalised patches get the visible patches' mean
         statistics; `true_patch_statistics` has each one's own, which the model could not know.
         """
-        keep, visible = self.scoring_masks(batch)
-        inputs, seen = self.normalisation(batch["image"]), keep[..., None]
+        return self._filled(variables, batch["image"], *self.scoring_masks(batch))
+
+    def _filled(
+        self, variables: Variables, images: jax.Array, keep: jax.Array, visible: jax.Array
+    ) -> Batch:
+        inputs, seen = self.normalisation(images), keep[..., None]
         guess = jnp.asarray(self.model.apply(variables, self.network_inputs(inputs), visible))
 
         def visible_mean(values: jax.Array) -> jax.Array:
             return values.mean((1, 2), keepdims=True, where=seen)
 
-        colour = jnp.round(visible_mean(batch["image"].astype(jnp.float32)))
+        colour = jnp.round(visible_mean(images.astype(jnp.float32)))
         fills = {"model": guess, "floor": self.normalisation(colour)}
         if self.model.normalised_targets:
             mean, deviation = self._patch_statistics(inputs)
             fills["model"] = guess * visible_mean(deviation) + visible_mean(mean)
             fills["true_patch_statistics"] = guess * deviation + mean
         undo = self.normalisation.undo
-        filled = {name: jnp.where(seen, batch["image"], undo(f)) for name, f in fills.items()}
+        filled = {name: jnp.where(seen, images, undo(f)) for name, f in fills.items()}
         # Bytes would hide a network that has diverged.
         return filled | {"keep": keep, "finite": jnp.isfinite(guess).all((1, 2, 3))}
 
@@ -172,9 +182,40 @@ class Reconstruction(ResizingTask):
     def summarise(self, statistics: HostArrays) -> dict[str, float]:
         endings = ("", "_floor", "_true_patch_statistics")
         ordered = (score + ending for ending in endings for score in ("psnr", "ssim", "lpips"))
-        names = [name for name in ordered if name in statistics]
+        names = [name for name in (*ordered, "probe") if name in statistics]
         means = {name: float(statistics[name].mean(dtype=np.float64)) for name in names}
         return means | {"count": len(statistics["psnr"])}
+
+    def _pooled(self, variables: Variables, images: jax.Array) -> jax.Array:
+        """The mean of the encoder's tokens for whole uint8 `images`."""
+        encoder = {name: tree["backbone"] for name, tree in variables.items()}
+        inputs = self.network_inputs(self.normalisation(images))
+        stages: Tree = self.model.backbone.apply(encoder, inputs, train=False)
+        return self.model.backbone.pool(stages[-1].grid)
+
+    def measuring(self, dataset: Dataset) -> Callable[[Variables], HostArrays]:
+        """Whether a linear probe, fitted on the training images, gets each image right."""
+        taught, wanted = classes_of(dataset, self.settings.data)
+        splits = self.examples_of(dataset.train), self.examples_of(dataset.eval)
+
+        def probed(variables: Variables) -> HostArrays:
+            run = functools.partial(jax.jit(self._pooled), jax.device_put(variables))
+            known, new = (features_of(split, run, self.settings.data.workers) for split in splits)
+            head = fit_linear(known, taught, taught.max() + 1)
+            return {"probe": head.logits(new).argmax(1) == wanted}
+
+        return probed
+
+    def standalone_inputs(self) -> HostArrays:
+        size = self.input_size
+        count = visible_count((size, size), self.patch, self.options.eval_ratio)
+        return super().standalone_inputs() | {"visible": np.arange(count, dtype=np.int32)}
+
+    def standalone(self, variables: Variables, batch: Batch) -> Batch:
+        side, visible = self.input_size // self.patch, batch["visible"]
+        shown = (visible[..., None] == jnp.arange(side * side)).any(1).reshape(-1, side, side)
+        keep = shown.repeat(self.patch, 1).repeat(self.patch, 2)
+        return {"image": self._filled(variables, batch["image"], keep, visible)["model"]}
 
     def require_comparable(self, other: Self) -> None:
         require(

@@ -1,5 +1,6 @@
 """A segmenter's predictions, as masks and pictures."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -29,9 +30,12 @@ def write_segmentations(
     legend = ((i, name, "#" + bytes(palette()[i]).hex()) for i, name in enumerate(class_names))
     with outputs.writing(_LEGEND):
         write_csv(folder / _LEGEND, ("value", "class", "colour"), legend)
-    for index, (names, row) in enumerate(zip(files, statistics, strict=False)):
-        image = source.read(index)[0]
-        labels = predicted_labels(row, image.size)
+    for index, windows in itertools.groupby(statistics, lambda row: int(row["index"])):
+        image, names = source.read(index)[0], files[index]
+        labels = np.zeros(image.size[::-1], np.uint8)
+        for window in windows:
+            left, top, right, bottom = window["region"]
+            labels[top:bottom, left:right] = predicted_labels(window)
         mask = Image.fromarray(labels)
         mask.putpalette(palette().tobytes())
         outs = folder / names[0], folder / names[1]

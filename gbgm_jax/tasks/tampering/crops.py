@@ -1,7 +1,4 @@
-"""Parts of a page: random crops for training, and overlapping tiles that cover it."""
-
-import itertools
-from typing import NamedTuple
+"""Random crops of a page, for training."""
 
 import numpy as np
 from PIL import Image
@@ -44,26 +41,3 @@ def random_crop(
     on_grid = image.size == size and not (corner % _BLOCK).any()
     top, left = corner.tolist()
     return window(np.asarray(image), top, left, side, 255), window(maps, top, left, side), on_grid
-
-
-class Tile(NamedTuple):
-    """Its corner on the page, and the rows and columns of its own that it answers for."""
-
-    top: int
-    left: int
-    rows: tuple[int, int]
-    cols: tuple[int, int]
-
-
-def tiles(height: int, width: int, side: int) -> list[Tile]:
-    """On the JPEG grid, and overlapping by about an eighth; each pixel belongs to one."""
-    spans = itertools.product(_spans(height, side), _spans(width, side))
-    return [Tile(top, left, rows, cols) for (top, rows), (left, cols) in spans]
-
-
-def _spans(length: int, side: int) -> list[tuple[int, tuple[int, int]]]:
-    blocks = max(0, -(-(length - side) // _BLOCK))  # Where the last tile starts.
-    reach = max(1, side * 7 // 8 // _BLOCK)
-    starts = (_BLOCK * np.linspace(0, blocks, 1 - (-blocks // reach)).round().astype(int)).tolist()
-    edges = [0, *((a + side + b) // 2 for a, b in itertools.pairwise(starts)), length]
-    return [(s, (edges[i] - s, edges[i + 1] - s)) for i, s in enumerate(starts)]

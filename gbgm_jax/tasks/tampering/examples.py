@@ -17,9 +17,11 @@ from gbgm_jax.models.heads.adcd import MOST_STEP
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import Target, host_device
-from gbgm_jax.tasks.tampering.crops import random_crop, tiles, window
+from gbgm_jax.tasks.tampering.crops import random_crop, window
+from gbgm_jax.tasks.tampering.distortions import distorted
 from gbgm_jax.tasks.tampering.options import TamperingOptions
 from gbgm_jax.tasks.tampering.scores import GROUP
+from gbgm_jax.tasks.tiles import tiles
 from gbgm_jax.trees import HostArrays
 
 
@@ -59,6 +61,11 @@ class PageExamples:
             pixels, maps, aligned = random_crop(
                 image, _maps(image, marks), self.size, aligned, self.scale, rng
             )
+            if self.options.turns:
+                quarters = int(rng.integers(4))
+                pixels, maps = np.rot90(pixels, quarters), np.rot90(maps, quarters)
+            if self.options.distortion and rng.random() < self.options.distortion:
+                pixels = distorted(pixels, aligned, rng)
             device = host_device()
             with jax.default_device(device), Target.of(device).chosen():
                 seed = np.int32(rng.integers(2**31))

@@ -1,6 +1,7 @@
 """The config's `tampering` section."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from gbgm_jax import models
 from gbgm_jax.errors import require, require_fraction
@@ -35,6 +36,11 @@ class TamperingOptions(TaskOptions):
     """The DCT branch's channels; 0 leaves it out."""
     misaligned: float = option(0.5, require_fraction)
     """The chance that a [training crop](tampering.md#inputs) is off the JPEG grid."""
+    turns: bool = False
+    """Turn each crop by a random number of quarters. With `augment.flip`, that also flips it
+    upside down."""
+    distortion: float = option(0.0, require_fraction)
+    """The chance that a crop is downscaled, blurred, made noisy or changed in tone."""
     passes: tuple[int, int] = option((1, 3), _whole_range(1, 10))
     """The range of how often a crop is saved as JPEG."""
     # Below 75, a JPEG's quantisation steps pass the 63 that ADCD-Net can embed.
@@ -44,3 +50,6 @@ class TamperingOptions(TaskOptions):
     """The side of the tiles in which a page is scored."""
     eval_passes: int = option(0, use=Use.SHARED | Use.EVAL)
     """How often a page is saved again before it is scored."""
+
+    def fixes(self) -> Mapping[str, str]:
+        return {"missed_pages": "the precision of a page that is missed, which inflated F1"}

@@ -8,11 +8,14 @@ GROUP = "in_"  # The start of the name of a column that marks one test set's til
 
 
 def by_page(statistics: HostArrays) -> HostArrays:
-    """Adds up each page's tiles, and gives its `precision` and `recall`; 0/0 counts as 1."""
+    """Adds up each page's tiles, and gives its `precision` and `recall`.
+
+    0/0 is 1 only on a page with no tampered pixel, so a page that is missed scores 0 in both.
+    """
     keys = [key for key in statistics if key in ("hits", "alarms", "true") or key.startswith(GROUP)]
     pages = {key: np.bincount(statistics["page"], statistics[key]).astype(int) for key in keys}
     for name, whole in (("precision", pages["alarms"]), ("recall", pages["true"])):
-        pages[name] = np.where(whole > 0, pages["hits"] / np.maximum(whole, 1), 1.0)
+        pages[name] = np.where(whole > 0, pages["hits"] / np.maximum(whole, 1), pages["true"] == 0)
     return pages
 
 

@@ -150,6 +150,15 @@ class Tampering(ImageTask):
             "finite": jnp.isfinite(outputs["logits"]).all((1, 2, 3)),
         }
 
+    def standalone_inputs(self) -> HostArrays:
+        page = np.zeros((self.options.eval_size,) * 2, np.uint8)
+        return {"grey": page, "coefficients": page, "table": page[:8, :8], "text": page > 0}
+
+    def standalone(self, variables: Variables, batch: Batch) -> Batch:
+        evidence = Evidence(batch["coefficients"], batch["table"], batch["text"])
+        outputs = self.apply_to_images(variables, _three_channels(batch["grey"]), evidence=evidence)
+        return {"tampered": jax.nn.softmax(outputs["logits"])[..., 1]}
+
     def summarise(self, statistics: HostArrays) -> dict[str, float]:
         return scores.summarise(statistics)
 

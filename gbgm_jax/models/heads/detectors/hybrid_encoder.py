@@ -11,16 +11,15 @@ from jax.typing import ArrayLike
 from gbgm_jax.models.heads.detectors.detector import joined
 from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.models.layers.basic import batch_norm, conv, dense, gelu, layer_norm
-from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
+from gbgm_jax.models.layers.initialisers import FAN_IN_INIT, XAVIER_INIT
 from gbgm_jax.models.layers.transformer import waves
 
 WIDTH, HEADS = 256, 8
 _HIDDEN = 1024
-_XAVIER = nn.initializers.xavier_uniform()
 
 
 def linear(
-    x: jax.Array, width: int, name: str, init: Initializer = _XAVIER, start: ArrayLike = 0.0
+    x: jax.Array, width: int, name: str, init: Initializer = XAVIER_INIT, start: ArrayLike = 0.0
 ) -> jax.Array:
     """`dense`, with RT-DETR's initialiser as the default."""
     return dense(x, width, name=name, init=init, start=start)
