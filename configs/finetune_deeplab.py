@@ -17,13 +17,14 @@ def get_config() -> ConfigDict:
     config.augment.scale = (0.75, 1.5)
     config.augment.jitter = 0.1
     config.model.maskanynet.enabled = False
+    config.model.frozen_stages = 1
     config.segmentation.decoder_width = 96
     config.segmentation.auxiliary = False
     config.segmentation.dice = 1.0
     config.segmentation.windows = True
     config.segmentation.eval_flip = True
     config.train.steps = 0
-    config.train.epochs = 20
+    config.train.epochs = 15
     config.train.batch_size = config.train.rate_batch_size = 4
     config.train.rate_power = 0.5
     config.train.head_rate = 2

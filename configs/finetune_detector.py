@@ -42,6 +42,7 @@ def get_config(weights: str = "") -> ConfigDict:
 
     detector = models.read_card(weights).decoder.get("detector") if weights else None
     if detector is None:
+        config.model.frozen_stages = 1
         config.data.image_size = 256
         config.data.resize = "squash"
         config.data.interpolation = "bilinear"

@@ -5,7 +5,9 @@ import torch
 import transformers
 
 from gbgm_jax import models
+from gbgm_jax.config import load_config, override, resolve
 from gbgm_jax.tasks.detection import detr_loss
+from gbgm_jax.train.trainer import Trainer
 from parity.test_backbones import assert_match, calibrate, noise
 
 CLASSES, PADDED, DENOISING, QUERIES = 7, 6, 10, 40
@@ -77,8 +79,8 @@ def test_the_training_loss_with_the_same_noise(pair, monkeypatch):
         plan = detr_loss.Denoising.plan(2 * DENOISING, DENOISING, max(counts))
         hints = plan.hints(drawn, boxes, classes, CLASSES)
         outputs, _ = model.apply(variables, IMAGES, train=True, hints=hints, mutable=True)
-        total = detr_loss.matched_loss(outputs, boxes, classes) + plan.loss(outputs, boxes, classes)
-        return total / sum(counts)
+        matched = sum(detr_loss.matched_loss(outputs, boxes, classes).values())
+        return (matched + plan.loss(outputs, boxes, classes)) / sum(counts)
 
     used = 2 * max(counts) * (DENOISING // max(counts))
     labels, shifts = (torch.tensor(np.array(drawn[key][:, :used])) for key in ("classes", "shifts"))
@@ -95,3 +97,13 @@ def test_the_training_loss_with_the_same_noise(pair, monkeypatch):
     actual = float(loss(variables, boxes, classes))
     print(f"loss {actual:.5f} against {expected:.5f}")
     assert actual == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_trained_detector_starts_a_fine_tune_with_a_new_class_head(tmp_path):
+    theirs = saved(R18, tmp_path)[2]["params"]
+    small = {"data.source": "sample", "data.train_limit": 8, "data.image_size": 64}
+    trainer = Trainer(resolve(override(load_config(f"finetune_detector:{tmp_path}"), small)))
+    ours = trainer.task.initial_variables(jax.random.key(0))["params"]
+    pairs = list(zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True))
+    new = [mine.shape for mine, given in pairs if not np.array_equal(mine, given)]
+    assert 0 < len(new) < 12 and all({10, 11} & set(shape) for shape in new)

@@ -1,9 +1,11 @@
 """The masks on PyTorch's tensors."""
 
+import datasets
 import jax
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 
 from gbgm_jax import data, masks
@@ -49,3 +51,19 @@ def test_a_pytorch_data_set_is_the_same_as_its_arrays():
     sets = (in_memory(TensorDataset(IMAGES / 255, labels)), data.from_arrays(PIXELS, labels))
     first, second = (data.open_dataset(options, given=one.found).train.read(1) for one in sets)
     assert (first[0].tobytes(), first[1]) == (second[0].tobytes(), second[1])
+
+
+def test_a_hugging_face_data_set_is_the_same_as_its_arrays_and_names_its_classes():
+    labels, names = [0, 1, 1, 0], ["dog", "cat"]
+    features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=names))
+    columns = {"image": [Image.fromarray(np.asarray(image)) for image in PIXELS], "label": labels}
+    theirs = in_memory(datasets.Dataset.from_dict(columns, features))
+    options = data.DataOptions(source="memory", val_fraction=0.5)
+    first, second = (
+        data.open_dataset(options, given=one.found)
+        for one in (theirs, data.from_arrays(PIXELS, labels))
+    )
+    assert list(first.class_names) == names
+    for index in range(len(second.train)):
+        (image, label), expected = first.train.read(index), second.train.read(index)
+        assert (image.tobytes(), label) == (expected[0].tobytes(), expected[1])

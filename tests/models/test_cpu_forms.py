@@ -67,9 +67,9 @@ def requests_for(draw, form):
         padding = draw(st.sampled_from(["VALID", [(0, 0), (0, 0)]]))
     elif form == "winograd":
         rows, cols = draw(st.sampled_from([(8, 8), (7, 10), (7, 7), (11, 6)]))
-        count, inputs, outputs = 32, 62 + inputs, 62 + outputs
+        count, inputs, outputs = 8, 62 + inputs, 62 + outputs
     elif form == "_three_by_three":
-        dilation = draw(st.sampled_from([1, 2, 6, 18]))
+        dilation = draw(st.sampled_from([1, 2, 6]))
         padding = draw(st.sampled_from(["SAME", [(dilation, dilation)] * 2]))
     else:
         dilation, stride = draw(st.integers(1, 2)), 1 if form == "_depthwise" else 2
@@ -129,6 +129,7 @@ def any_requests(draw):
 @example(request(rhs_dilation=(18, 18)))  # The outer taps see only padding.
 @example(request(kernel=(3, 3, 1, 4), groups=4, rhs_dilation=(18, 18)))
 @example(request((128, 4, 3, 64), (3, 3, 64, 128)))  # One unfilled tile of Winograd's.
+@example(request((2, 12, 8, 64), (3, 3, 64, 64), rhs_dilation=(2, 2)))  # Winograd's, interleaved.
 def test_any_convolution_is_xlas(asked):
     shapes, geometry, options = asked
     assert_same_with_derivatives(*both_convolutions(geometry, options), normal(*shapes))

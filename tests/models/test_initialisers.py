@@ -1,7 +1,9 @@
 import flax.linen as nn
+import jax
 import numpy as np
 import pytest
 
+from gbgm_jax import models
 from gbgm_jax.models.layers.initialisers import variance_scaling
 from tests.helpers import KEY
 
@@ -11,3 +13,17 @@ from tests.helpers import KEY
 def test_the_values_are_flaxs(arguments, shape):
     expected = nn.initializers.variance_scaling(*arguments)(KEY, shape)
     np.testing.assert_array_equal(variance_scaling(*arguments)(KEY, shape), expected)
+
+
+def test_an_mae_starts_from_xaviers_weights():
+    model = models.create_mae(
+        "vit_tiny_patch4_32", decoder_width=64, decoder_depth=1, depth=2, xavier=True
+    )
+    images, visible = np.zeros((1, 32, 32, 3), np.float32), np.arange(16)[None]
+    params = jax.jit(model.init)(KEY, images, visible)["params"]
+    leaves = jax.tree.leaves_with_path(params)
+    kernels = [np.asarray(leaf) for path, leaf in leaves if path[-1].key == "kernel"]
+    assert len(kernels) > 10
+    for kernel in kernels:
+        bound = np.sqrt(6 / (kernel[..., 0].size + kernel.shape[-1]))
+        assert 0.98 * bound < abs(kernel).max() <= 1.0001 * bound

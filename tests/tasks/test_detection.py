@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import chex
 import jax
@@ -14,6 +15,7 @@ from gbgm_jax.data import DataOptions
 from gbgm_jax.data.layouts.box_folders import list_box_folders
 from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import InputError
+from gbgm_jax.tasks.detection import report
 from gbgm_jax.train import train
 from gbgm_jax.train.step import training_inputs
 from tests.helpers import (
@@ -154,7 +156,34 @@ def test_boxes_past_the_limit_are_reported_and_still_scored(run, boxed, tmp_path
     _, unused, white = csv.reader((tmp_path / "per_class.csv").read_text().splitlines())
     assert (unused, white[:2]) == (["'=none", "0", "", "", "", ""], ["white", "6"])
     metrics = json.loads((tmp_path / "metrics.json").read_text())["metrics"]
-    assert metrics == json.loads((run / "result.json").read_text())["metrics"]
+    assert metrics.items() > json.loads((run / "result.json").read_text())["metrics"].items()
+
+
+def test_eval_writes_results_under_the_datas_own_ids_and_its_pictures(run, tmp_path):
+    assert main(["eval", f"--workdir={run}", f"--out={tmp_path}"]) == 0
+    results = json.loads((tmp_path / "coco_results.json").read_text())
+    assert {result["image_id"] for result in results} == set("0123")
+    assert {result["category_id"] for result in results} <= {83, 90}
+    assert all((tmp_path / name).stat().st_size for name in report.FILES)
+
+
+def test_each_term_of_the_loss_is_logged(run):
+    for row in log_rows(run):
+        terms = [row[f"train/{term}_loss"] for term in ("box", "class", "dfl")]
+        assert min(terms) > 0 and sum(terms) == pytest.approx(row["train/loss"], rel=1e-4)
+
+
+def test_the_end_of_a_run_has_no_mosaics(boxed):
+    options = {"detection.mosaic": 1, "detection.plain_end": 0.25, "train.steps": 4}
+    examples = small_trainer(boxed, DETECTING | options).train_examples
+    windows = np.stack([examples.make_at(0, 0, place)["windows"] for place in range(16)])
+    shown = (windows[..., 2:] > windows[..., :2]).all(-1).sum(1)
+    assert (shown[:12] > 1).all() and (shown[12:] == 1).all()
+
+
+def test_check_counts_boxes(run, capsys):
+    assert main(["check", f"--workdir={run}"]) in (0, 1)  # Its images are all the same.
+    assert re.search(r"Boxes by class.*\n.*\n +white +6 +6\n", capsys.readouterr().out)
 
 
 def test_predict_writes_a_coco_file_in_the_images_coordinates(run, boxed, tmp_path, capsys):

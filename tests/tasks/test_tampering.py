@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import chex
 import jax
@@ -12,6 +13,7 @@ from gbgm_jax import models
 from gbgm_jax.cli import main
 from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import InputError
+from gbgm_jax.study import compare
 from gbgm_jax.tasks.tampering import losses, scores
 from gbgm_jax.train import train
 from gbgm_jax.train.step import training_inputs
@@ -71,6 +73,27 @@ def test_autoaugment_comes_before_compression():
     assert 0 < batch["aligned"].sum() < 24
     brightness = np.abs(batch["grey"][:, :8, :8].mean((1, 2)) - 128) * 8 / batch["table"][:, 0, 0]
     np.testing.assert_allclose(batch["coefficients"][:, 0, 0], np.minimum(brightness, 255), atol=12)
+
+
+def test_a_turned_or_distorted_crop_keeps_its_marks():
+    plain = {"augment.crop": "none", "augment.flip": False, "tampering.misaligned": 0}
+    plain |= {"tampering.quality": (100, 100), "tampering.passes": (1, 1)}
+    recipe = {key: value for key, value in TAMPERING.items() if key != "augment.scale"} | plain
+
+    def crops(options):
+        examples = small_trainer("sample", recipe | options).train_examples
+        return [examples.make_at(0, 0, place) for place in range(12)]
+
+    turns, changes = set(), []
+    changed = crops({"tampering.turns": True}), crops({"tampering.distortion": 1})
+    for before, turned, distorted in zip(crops({}), *changed, strict=True):
+        grey = before["grey"].astype(float)
+        turn = np.argmin([abs(np.rot90(grey, k) - turned["grey"]).mean() for k in range(4)])
+        np.testing.assert_array_equal(turned["maps"], np.rot90(before["maps"], turn))
+        np.testing.assert_array_equal(distorted["maps"], before["maps"])
+        turns.add(turn)
+        changes.append(abs(grey - distorted["grey"]).mean())
+    assert len(turns) > 2 and np.median(changes) > 1
 
 
 def test_lovasz_is_one_less_the_iou_for_sure_predictions():
@@ -212,3 +235,12 @@ def test_export_check_and_preview(run, tmp_path, capsys):
 def test_f1_can_be_resampled_by_image(run):
     draws, score = resampled_scores(run)
     assert abs(draws.mean() - score) < draws.std()
+
+
+def test_a_study_under_the_old_f1_takes_no_new_runs(run, tmp_path):
+    old = shutil.copytree(run, tmp_path / "runs/none/seed-0") / "result.json"
+    result = json.loads(old.read_text())
+    assert result.pop("fixes") == ["missed_pages"]
+    old.write_text(json.dumps(result))
+    with pytest.raises(InputError, match="before a fix to the precision of a page that is missed"):
+        compare(small_config("sample", TAMPERING | {"study.methods": "none,gbgm"}), tmp_path)

@@ -59,8 +59,18 @@ def convolve(
         return _product_of_patches(x, kernel, stride, dilation, pads)
     if (size, stride) != (3, 1) or pads != ((dilation, dilation),) * 2:
         return xla()
-    if dilation == 1 and suits_winograd(x, kernel):
-        return winograd(x, kernel)
+    return _padded_three_by_three(x, kernel, dilation)
+
+
+def _padded_three_by_three(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
+    if dilation >= max(x.shape[1:3]):  # The outer taps see only padding.
+        return flat_product(x, kernel[1, 1])
+    if x.shape[1] % dilation == x.shape[2] % dilation == 0:
+        # A dilated convolution is a plain one on each of the interleaved grids.
+        steps = {"y": dilation, "x": dilation}
+        grids = rearrange(x, "n (h y) (w x) c -> (n y x) h w c", **steps)
+        if suits_winograd(grids, kernel):
+            return rearrange(winograd(grids, kernel), "(n y x) h w c -> n (h y) (w x) c", **steps)
     return _three_by_three(x, kernel, dilation)
 
 
