@@ -13,6 +13,7 @@ SUITES = {
     "tampering": ("tampering", True, False),
     "epochs": ("training", False, True),
     "loaders": ("loading", True, True),
+    "interfaces": ("interfaces", True, False),
     "starts": ("starting", True, False),
 }
 

@@ -18,6 +18,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
     "finetune": {"data.image_size": 64, "data.eval_limit": 4000},
     "no_crop_flip": {"train.epochs": 100, "augment.crop": "none", "augment.flip": False},
 }
+_FINETUNE = "finetune:timm/resnet18.a1_in1k"
 _STRONGER = {"mask.name": "gbgm", "mask.prob": 1.0, "mask.gbgm.ratio": 0.3}
 _VARIANTS = {
     "gbgm_30": _STRONGER,
@@ -45,7 +46,7 @@ _CONFIRM: dict[str, dict[str, object]] = {
 def get_config(setting: str, stage: str) -> ConfigDict:
     require_choice("setting", setting, _SETTINGS)
     require_choice("stage", stage, ("screen", "explore", "confirm"))
-    config = load_config("finetune" if setting == "finetune" else "study_small_cifar")
+    config = load_config(_FINETUNE if setting == "finetune" else "study_small_cifar")
     config.data.train_limit = 1000
     config.data.tuning = True
     config.mask.prob = 1.0

@@ -35,7 +35,7 @@ def test_the_command_writes_its_tables(photos, tmp_path):
     (tmp_path / "photos").mkdir()
     for path in photos[:3]:
         shutil.copy(path, tmp_path / "photos")
-    flags = ["--small", "--suites=baselines,overhead,loaders", f"--out={tmp_path}"]
+    flags = ["--small", "--suites=baselines,overhead,loaders,interfaces", f"--out={tmp_path}"]
     subprocess.run([sys.executable, "-m", "benchmarks", tmp_path / "photos", *flags], check=True)
     first = json.loads((tmp_path / "baselines.json").read_text())["results"][0]
     assert first["peers"]["albumentations"]["median"] > 0 < first["ours"]["jit"]["median"]
