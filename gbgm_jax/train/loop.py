@@ -78,6 +78,8 @@ class Loop:
             self.run_steps()
         else:
             self.save()
+            if self.writer:
+                self.writer.wait()
         scores, statistics = self.last or self.scored(self.state.scored)
         result = {"step": self.step, "metrics": scores, "parameters": self.parameters}
         if self.best:

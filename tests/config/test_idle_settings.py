@@ -11,6 +11,7 @@ from gbgm_jax.cli.parser import parse
 from gbgm_jax.config import base_config, from_dict, load_config, read, resolve
 from gbgm_jax.config.loading import bundled_configs
 from gbgm_jax.errors import InputError
+from gbgm_jax.models.weights.cards import Card
 from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
 from gbgm_jax.train import train
 from tests.helpers import ROOT, small_flags
@@ -164,6 +165,7 @@ def documented_commands():
 @pytest.mark.parametrize("command", documented_commands())
 def test_no_documented_command_is_refused(command, monkeypatch):
     monkeypatch.chdir(ROOT)
+    monkeypatch.setattr("gbgm_jax.models.read_card", lambda source: Card())  # No network here.
     arguments = parse(shlex.split(command))
     config = load_config(arguments.config, OFFLINE | arguments.overrides)
     if arguments.command == "compare":

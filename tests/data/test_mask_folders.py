@@ -183,6 +183,11 @@ def test_a_table_of_ids_may_have_gaps(tmp_path, table):
     assert dataset.train.read(0)[1][0, ::3].tolist() == [1, 255, 0, 0]
 
 
+def test_a_quoted_name_in_a_table_of_ids_is_kept_whole(tmp_path):
+    (flat(tmp_path, [3, 7]) / "classes.csv").write_text('3,"tree, oak"\n7,"tree, palm"\n')
+    assert opened(tmp_path).class_names == ["tree, oak", "tree, palm"]
+
+
 @pytest.mark.parametrize(
     ("table", "cause"),
     [

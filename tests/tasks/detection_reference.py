@@ -52,7 +52,7 @@ def loss(outputs, points, strides, boxes, classes):
         targets[cell, classes[number]] = score
         total += 7.5 * score * (1 - complete_iou(outputs["boxes"][cell], box))
         for side, reach in enumerate((x - box[0], y - box[1], box[2] - x, box[3] - y)):
-            below, above = divmod(min(reach / strides[cell, 0], 14.99), 1)
+            below, above = divmod(np.clip(reach / strides[cell, 0], 0, 14.99), 1)
             logs = special.log_softmax(outputs["bins"][cell, side])[int(below) :]
             total -= 1.5 * score * ((1 - above) * logs[0] + above * logs[1]) / 4
     chances = special.expit(logits)

@@ -11,6 +11,7 @@ from gbgm_jax.errors import InputError, require
 
 _NAME_FILES = re.compile(r"(classes|class_?names|labels|names)\.txt|.*\.(names|labels)")
 _ABOUT_COLOURS = re.compile(r"class|colou?r|palette|legend|^labels?$|label_?map", re.IGNORECASE)
+_CELL = re.compile(r'(?:"[^"]*"|[^,;:|=\t])+')  # A separator between quotes is text.
 _HEX = re.compile(r"#([0-9a-fA-F]{6})\b")
 _GAP = r"""[\s,;:|"'()\[\]]"""
 _LEVEL = r"(\d+)(?:\.0*)?"
@@ -75,7 +76,7 @@ def find_id_table(survey: Survey) -> ClassList | None:
 
 def _cells(line: str) -> list[str]:
     """A space parts only a number from the name after it, as in `7 traffic light`."""
-    cells = [cell.strip(" \r\n\"'") for cell in re.split(r"[,;:|=\t]", _HEX.sub("", line))]
+    cells = [cell.strip(" \r\n\"'") for cell in _CELL.findall(_HEX.sub("", line))]
     cells = list(filter(None, cells))
     spaced = re.fullmatch(r"(\d+) +(.+)", cells[0]) if len(cells) == 1 else None
     return list(spaced.groups()) if spaced else cells
