@@ -66,7 +66,8 @@ def test_one_module_asks_which_backend_this_is():
 
 def test_the_gpu_check_knows_every_recipe():
     recipes = {name for name in bundled_configs() if not name.startswith("study_")}
-    assert {spec.partition(":")[0] for spec in RECIPES} == recipes
+    stepless = {"probe"}  # The check compiles training steps, and a probe takes none.
+    assert {spec.partition(":")[0] for spec in RECIPES} == recipes - stepless
 
 
 @pytest.mark.parametrize("target", [H100, TPU])
