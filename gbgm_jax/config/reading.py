@@ -30,11 +30,11 @@ def portable_values(config: ConfigDict) -> dict[str, Value]:
         if Use.PATH in keys[name].use and value != keys[name].default:
             path = os.path.expanduser(not_a_url(value))
             values[name] = os.path.abspath(path) if os.path.exists(path) else value
-    values |= _as_she_gave_them(chosen_values(config))
+    values |= _exempt_from_scaling(chosen_values(config))
     return {name: v for name, v in values.items() if not of_another_task(name, values["task"])}
 
 
-def _as_she_gave_them(chosen: Values) -> Values:
+def _exempt_from_scaling(chosen: Values) -> Values:
     """A recipe's rate and warm-up follow the batch and the run's length, and a user's do not."""
     values: dict[str, Value] = {}
     if "train.learning_rate" in chosen and "train.rate_batch_size" not in chosen:

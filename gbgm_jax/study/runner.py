@@ -84,8 +84,8 @@ def compare(
         methods = method_settings(settings)
     if settings.given["mask.prob"] is None:
         methods = {name: as_begun(m, runs_of(name, workdir)) for name, m in methods.items()}
-    if "train.most_warmup" not in settings.chosen:
-        methods = {name: with_warmup_as_begun(m, all_runs(workdir)) for name, m in methods.items()}
+    runs = all_runs(workdir)
+    methods = {name: with_warmup_as_begun(m, runs, settings.chosen) for name, m in methods.items()}
     train_runs(settings, methods, _begin(settings, methods, workdir), workdir, shard)
     return report(settings, methods, workdir)
 

@@ -51,8 +51,7 @@ def train(
     run = RunFolder(workdir)
     if config.mask.prob is None:
         settings = as_begun(settings, [run])
-    if "train.most_warmup" not in settings.chosen:
-        settings = with_warmup_as_begun(settings, [run])
+    settings = with_warmup_as_begun(settings, [run], settings.chosen)
     dataset = settings.open_dataset(run.has_early_rules)
     refuse_idle(settings.chosen, settings.data.idle_on(dataset.holds_out))
     return Finished(finish_run(settings, run, dataset), run, settings.task_class.metric)

@@ -55,20 +55,24 @@ class Loop:
         self.clock = time.perf_counter()
 
     def announce(self, dataset: Dataset) -> None:
-        if is_lead_host():
-            resumed = f", resuming at {self.step:,}" if self.step else ""
-            wrapped = " with MaskAnyNet" if self.settings.model.maskanynet.enabled else ""
-            rate = f"at a rate of {self.settings.train.learning_rate:.3g}"
-            warmup = f" after {self.trainer.warmup:,} of warm-up" * bool(self.trainer.warmup)
-            steps = f", {self.trainer.steps:,} steps {rate}{warmup}" * bool(self.trainer.steps)
-            say(
-                f"{self.settings.model.name}{wrapped} ({self.parameters:,} parameters), mask "
-                f"{self.settings.mask.name}, "
-                f"{self.trainer.devices.total} x {jax.local_devices()[0].device_kind} "
-                f"in {self.trainer.dtype}{steps}{resumed}"
-            )
-            if dataset.is_hashed_whole and dataset.copies:
-                say(copies_in_words(dataset.copies))
+        if not is_lead_host():
+            return
+        settings, trainer = self.settings, self.trainer
+        wrapped = " with MaskAnyNet" if settings.model.maskanynet.enabled else ""
+        parts = [
+            f"{settings.model.name}{wrapped} ({self.parameters:,} parameters)",
+            f"mask {settings.mask.name}",
+            f"{trainer.devices.total} x {jax.local_devices()[0].device_kind} in {trainer.dtype}",
+        ]
+        if trainer.steps:
+            rate = f"at a rate of {settings.train.learning_rate:.3g}"
+            warmup = f" after {trainer.warmup:,} of warm-up" if trainer.warmup else ""
+            parts.append(f"{trainer.steps:,} steps {rate}{warmup}")
+        if self.step:
+            parts.append(f"resuming at {self.step:,}")
+        say(", ".join(parts))
+        if dataset.is_hashed_whole and dataset.copies:
+            say(copies_in_words(dataset.copies))
 
     def finish(self) -> tuple[Result, HostArrays]:
         """The run's result, and the statistics that its scores come from."""

@@ -31,6 +31,7 @@ from gbgm_jax.files import (
     write_json,
 )
 from gbgm_jax.locks import locked
+from gbgm_jax.options import Values
 from gbgm_jax.progress import say
 from gbgm_jax.train.checkpoints import Checkpoints
 from gbgm_jax.train.logs import METRICS
@@ -206,10 +207,13 @@ def as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
     return _with(settings, "mask.prob", mask.prob)
 
 
-def with_warmup_as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
-    """`settings` with no limit to the warm-up, if any of `runs` has begun without one."""
+def with_warmup_as_begun(settings: Settings, runs: Iterable[RunFolder], chosen: Values) -> Settings:
+    """`settings` with no limit to the warm-up, if any of `runs` has begun without one.
+
+    A limit stays if it is among the keys that the user has `chosen`.
+    """
     begun = next((run for run in runs if run.has_begun), None)
-    if begun is None or begun.config().train.most_warmup:
+    if begun is None or begun.config().train.most_warmup or _MOST_WARMUP in chosen:
         return settings
     return _with(settings, _MOST_WARMUP, 0.0)
 
