@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from gbgm_jax.models.backbones.restormer import _channel_attention
+from gbgm_jax.models.layers.basic import max_pool
 from gbgm_jax.models.layers.cpu_forms import convolution
 from gbgm_jax.models.layers.cpu_forms.convolution import convolve
 from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product, flat_product
@@ -73,8 +74,10 @@ def requests_for(draw, form):
         padding = draw(st.sampled_from(["SAME", [(dilation, dilation)] * 2]))
     else:
         dilation, stride = draw(st.integers(1, 2)), 1 if form == "_depthwise" else 2
-        if form == "_product_of_patches":  # A narrow layer, or a grid smaller than the kernel.
+        if form == "_product_of_patches":  # A strided layer, or a grid smaller than the kernel.
             size, rows = draw(st.sampled_from([(3, rows), (4, 4), (5, 3)]))
+        elif form == "_large_strided":
+            size, rows, cols = draw(st.sampled_from([(4, 9, 10), (7, 15, 14)]))
         else:
             size, groups, outputs = draw(st.integers(2, 4)), inputs, inputs
         reach = dilation * (size - 1)
@@ -90,6 +93,7 @@ def requests_for(draw, form):
     [
         "_product_of_tiles",
         "_product_of_patches",
+        "_large_strided",
         "_depthwise",
         "_sum_of_shifts",
         "_three_by_three",
@@ -130,9 +134,22 @@ def any_requests(draw):
 @example(request(kernel=(3, 3, 1, 4), groups=4, rhs_dilation=(18, 18)))
 @example(request((128, 4, 3, 64), (3, 3, 64, 128)))  # One unfilled tile of Winograd's.
 @example(request((2, 12, 8, 64), (3, 3, 64, 64), rhs_dilation=(2, 2)))  # Winograd's, interleaved.
+@example(request(kernel=(2, 2, 4, 6), strides=(2, 2), padding="VALID", rhs_dilation=(2, 2)))
+@example(request(kernel=(1, 1, 4, 6), strides=(2, 2)))
 def test_any_convolution_is_xlas(asked):
     shapes, geometry, options = asked
     assert_same_with_derivatives(*both_convolutions(geometry, options), normal(*shapes))
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("sides", [(5, 6), (4, 7), (1, 1)])
+def test_a_pool_gives_each_windows_gradient_to_its_first_maximum(size, sides):
+    x = np.float32(np.random.default_rng(0).integers(-3, 0, (2, *sides, 4)))  # With many ties.
+    pads = [(1, 1)] * 2 if size == 3 else [(0, side % 2) for side in sides]
+    flaxs = functools.partial(nn.max_pool, window_shape=(size, size), strides=(2, 2), padding=pads)
+    assert_same_with_derivatives(functools.partial(max_pool, size=size), flaxs, [x])
+    with H100.chosen():
+        np.testing.assert_array_equal(max_pool(x, size), flaxs(x))
 
 
 NO_FORM = {
@@ -144,9 +161,6 @@ NO_FORM = {
     "negative padding": request(strides=(2, 2), padding=[(-1, 1), (1, 1)]),
     "padding past the kernel": request(kernel=(3, 3, 1, 4), groups=4, padding=[(3, 3)] * 2),
     "padded 1x1": request(kernel=(1, 1, 4, 6), padding=[(1, 1)] * 2),
-    "dilated tiles": request(
-        kernel=(2, 2, 4, 6), strides=(2, 2), padding="VALID", rhs_dilation=(2, 2)
-    ),
     "oblong kernel": request(kernel=(3, 1, 4, 6)),
     "unequal strides": request(strides=(1, 2)),
     "unequal dilations": request(rhs_dilation=(1, 2)),

@@ -1,7 +1,6 @@
 """The network and the optimiser of `cifar10_fast`."""
 
 import chex
-import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from gbgm_jax import masks, models
 from gbgm_jax.cli import main
 from gbgm_jax.config import load_config
-from gbgm_jax.models.backbones.airbench import Airbench, _max_pool
+from gbgm_jax.models.backbones.airbench import Airbench
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.train.optimizers import build_optimizer
@@ -37,18 +36,6 @@ def test_the_stem_whitens_the_patches_that_it_was_fitted_to():
     positive, negative = np.split(whitened.reshape(-1, 24), 2, axis=1)
     np.testing.assert_allclose(positive.T @ positive / len(positive), np.eye(12), atol=0.01)
     np.testing.assert_array_equal(negative, -positive)
-
-
-def test_the_pool_gives_each_windows_gradient_to_one_maximum():
-    x = np.float32(np.random.default_rng(0).integers(0, 3, (2, 5, 6, 4)))  # With many ties.
-
-    def pooled(x):
-        return nn.max_pool(x, (2, 2), (2, 2), ((0, 1), (0, 0)))
-
-    weights = np.float32(np.random.default_rng(1).normal(size=(2, 3, 3, 4)))
-    (ours, our_gradient), (expected, gradient) = (jax.vjp(f, x) for f in (_max_pool, pooled))
-    np.testing.assert_array_equal(ours, expected)
-    np.testing.assert_array_equal(our_gradient(weights), gradient(weights))
 
 
 def test_muon_evens_out_a_kernels_step_and_leaves_the_rest_to_sgd():

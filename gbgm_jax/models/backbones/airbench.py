@@ -5,16 +5,16 @@ does, so that a grid at stride `s` has `ceil(side / s)` cells. Its whitening has
 whose gradient would take a seventh of a step on a CPU.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from einops import rearrange
 
 from gbgm_jax.models.backbone import CONSTANTS, Backbone, Stage, on_grid
-from gbgm_jax.models.layers.basic import batch_norm, conv, gelu
+from gbgm_jax.models.layers.basic import batch_norm, conv, gelu, max_pool
 from gbgm_jax.models.layers.cpu_forms.products import flat_product
 from gbgm_jax.models.layers.initialisers import FAN_IN_INIT
 
@@ -71,45 +71,22 @@ def _stem(x: jax.Array, train: bool) -> jax.Array:
     return gelu(_Whitening(name="whiten")(x))
 
 
+@functools.partial(jax.jit, static_argnums=1)
+def _with_copies(kernel: jax.Array, copied: int) -> jax.Array:
+    identity = jnp.zeros_like(kernel[..., :copied]).at[1, 1].set(jnp.eye(kernel.shape[2], copied))
+    return kernel.at[..., :copied].set(identity)
+
+
 def _passing_through(
     key: jax.Array, shape: Sequence[int], dtype: Any = None, out_sharding: Any = None
 ) -> jax.Array:
     """A 3x3 kernel whose first outputs copy its inputs, and whose others are random."""
-    copied = min(shape[2:])
-    identity = jnp.zeros((*shape[:3], copied), dtype).at[1, 1].set(jnp.eye(shape[2], copied))
-    return FAN_IN_INIT(key, shape, dtype, out_sharding).at[..., :copied].set(identity)
+    return _with_copies(FAN_IN_INIT(key, shape, dtype, out_sharding), min(shape[2:]))
 
 
 def _group(x: jax.Array, train: bool, width: int) -> jax.Array:
     def activated(y: jax.Array, name: str) -> jax.Array:
         return gelu(batch_norm(y, train, name=name, momentum=0.6, scale=False))
 
-    x = activated(_max_pool(conv(x, width, 3, init=_passing_through, name="conv1")), "bn1")
+    x = activated(max_pool(conv(x, width, 3, init=_passing_through, name="conv1"), 2), "bn1")
     return activated(conv(x, width, 3, init=_passing_through, name="conv2"), "bn2")
-
-
-def _max_pool(x: jax.Array) -> jax.Array:
-    if x.shape[1] % 2 or x.shape[2] % 2:  # Even an empty pad costs a pass in the gradient.
-        x = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
-    return _largest_of_windows(rearrange(x, "n (h y) (w x) c -> n h y w x c", y=2, x=2))
-
-
-@jax.custom_vjp
-def _largest_of_windows(windows: jax.Array) -> jax.Array:
-    """`max` over axes 2 and 4. Its gradient keeps only where each maximum was, as a byte."""
-    return _largest_and_place(windows)[0]
-
-
-def _largest_and_place(windows: jax.Array) -> tuple[jax.Array, jax.Array]:
-    first, second, third, fourth = (windows[:, :, y, :, x] for y in (0, 1) for x in (0, 1))
-    upper, lower = jnp.maximum(first, second), jnp.maximum(third, fourth)
-    place = jnp.where(upper >= lower, jnp.int8(second > first), 2 + jnp.int8(fourth > third))
-    return jnp.maximum(upper, lower), place
-
-
-def _to_place(place: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
-    chosen = place[:, :, None, :, None] == jnp.arange(4, dtype=jnp.int8).reshape(2, 1, 2, 1)
-    return (jnp.where(chosen, gradient[:, :, None, :, None], 0),)
-
-
-_largest_of_windows.defvjp(_largest_and_place, _to_place)

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers.basic import batch_norm, conv, drop_branch, stride_or_dilate
+from gbgm_jax.models.layers.basic import batch_norm, conv, drop_branch, max_pool, stride_or_dilate
 
 _Plan = list[tuple[int, int, int, int]]  # Each convolution's width, size, stride and dilation.
 
@@ -60,7 +60,7 @@ def _stem(x: jax.Array, train: bool, width: int, low_resolution: bool, deep: boo
             x = nn.relu(batch_norm(x, train, name=f"conv1.{place + 1}"))
     x = conv(x, width, 3, name="conv1.6") if deep else conv(x, width, size, stride, name="conv1")
     x = nn.relu(batch_norm(x, train, name="bn1"))
-    return x if low_resolution else nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    return x if low_resolution else max_pool(x, 3)
 
 
 def _plan(bottleneck: bool, channels: int, stride: int, before: int, after: int) -> _Plan:

@@ -13,6 +13,7 @@ from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike
 
 from gbgm_jax.models.layers.cpu_forms.convolution import convolve
+from gbgm_jax.models.layers.cpu_forms.pooling import halving_max, pads_for_halving
 from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product, flat_product
 from gbgm_jax.models.layers.initialisers import CONV_INIT, DENSE_INIT, DEPTHWISE_INIT, LECUN_INIT
 from gbgm_jax.target import current_target
@@ -88,6 +89,13 @@ def depthwise_conv(x: jax.Array, size: int, stride: int, **options: Any) -> jax.
     """Convolves each channel of an NHWC grid by itself. The arguments are those of `conv`."""
     channels = x.shape[-1]
     return conv(x, channels, size, stride, groups=channels, init=DEPTHWISE_INIT, **options)
+
+
+def max_pool(x: jax.Array, size: int) -> jax.Array:
+    """Halves an NHWC grid's sides, rounding up, with windows whose `size` is 2 or 3."""
+    if current_target().is_cpu:
+        return halving_max(x, size)
+    return nn.max_pool(x, (size, size), (2, 2), pads_for_halving(x, size))
 
 
 def stride_or_dilate(stride: int, total: int, dilation: int, most: int) -> tuple[int, int, int]:

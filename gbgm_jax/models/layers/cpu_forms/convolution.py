@@ -19,7 +19,6 @@ Pads = tuple[tuple[int, int], ...]  # Before and after, for the rows and then th
 Pair = tuple[jax.Array, jax.Array]
 
 _NHWC = jax.lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2))
-_NARROW = 64  # Channels.
 
 
 def convolve(
@@ -53,10 +52,11 @@ def convolve(
         return _product_of_tiles(x, kernel)
     # XLA takes a path 100 times slower when the grid, or its gradient, is smaller than the kernel.
     small = math.ceil(min(x.shape[1:3]) / stride) < size
-    # Its kernel gradients transpose the input, which is most of a narrow layer's time.
-    narrow = size == 3 and stride > 1 and x.shape[3] < _NARROW
-    if small or narrow:
+    # With a stride, its gradients transpose the input and multiply by zeros.
+    if small or (stride > 1 and size <= 3):
         return _product_of_patches(x, kernel, stride, dilation, pads)
+    if stride > 1:
+        return _large_strided(x, kernel, stride, dilation, pads)
     if (size, stride) != (3, 1) or pads != ((dilation, dilation),) * 2:
         return xla()
     return _padded_three_by_three(x, kernel, dilation)
@@ -151,8 +151,27 @@ def _depthwise_tangent(dilation: int, pads: Pads, primals: Pair, tangents: Pair)
 def _product_of_patches(
     x: jax.Array, kernel: jax.Array, stride: int, dilation: int, pads: Pads
 ) -> jax.Array:
-    patches = jnp.concatenate(_shifts(x, len(kernel), stride, dilation, pads), axis=-1)
-    return flat_product(patches, kernel)
+    x, reach = jnp.pad(x, ((0, 0), *pads, (0, 0))), dilation * (len(kernel) - 1)
+    for axis in (2, 1):
+        length, starts = x.shape[axis] - reach, range(0, reach + 1, dilation)
+        taps = [jax.lax.slice_in_dim(x, start, start + length, stride, axis) for start in starts]
+        x = jnp.concatenate(taps, axis=-1)
+    return flat_product(x, kernel)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3, 4))
+def _large_strided(
+    x: jax.Array, kernel: jax.Array, stride: int, dilation: int, pads: Pads
+) -> jax.Array:
+    """Its patches are large, so they pay only where a gradient uses them again."""
+    strides, dilations = (stride, stride), (dilation, dilation)
+    return jax.lax.conv_general_dilated(x, kernel, strides, pads, None, dilations, _NHWC)
+
+
+@_large_strided.defjvp
+def _strided_tangent(stride: int, dilation: int, pads: Pads, primals: Pair, tangents: Pair) -> Pair:
+    form = functools.partial(_product_of_patches, stride=stride, dilation=dilation, pads=pads)
+    return jax.jvp(form, primals, tangents)
 
 
 def _same_size(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
