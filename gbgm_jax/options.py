@@ -6,6 +6,7 @@ says what it means. A number may not be negative, unless it has a check of its o
 
 import dataclasses
 import enum
+import functools
 import inspect
 import types
 import typing
@@ -114,7 +115,7 @@ class Options:
     def declared(cls, prefix: str = "") -> dict[str, Key]:
         """The section's keys, each under its dotted name with `prefix` in front."""
         keys: dict[str, Key] = {}
-        annotations = typing.get_type_hints(cls)
+        annotations = _annotations(cls)
         for field in dataclasses.fields(cls):
             if "find" in field.metadata:
                 keys |= {prefix + name: key for name, key in field.metadata["find"]().items()}
@@ -151,6 +152,9 @@ def keys_of(function: Callable[..., object], when: Conditions, prefix: str = "")
 
 def _checked_by_its_function(name: str, value: Value) -> None:
     pass
+
+
+_annotations: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _kind(annotation: Any) -> type:

@@ -5,11 +5,15 @@ program for any device can be traced, lowered and compiled on a machine that doe
 """
 
 import dataclasses
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import Any
 
 import jax
+import numpy as np
 
 _AMPERE = 8
+_FEW_VALUES = 1 << 21  # On no more than these, optimising takes longer than it saves.
 
 # Unlike a global variable, it is part of the key under which JAX caches what it has traced.
 _CHOSEN = jax.make_user_context()
@@ -74,3 +78,10 @@ def host_device() -> jax.Device:
 def current_target() -> Target:
     """The chosen target, or else that of the device on which JAX computes by default."""
     return _CHOSEN.value or Target.of(jax.local_devices()[0])
+
+
+def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`jax.jit(function)(*arguments)`. On a CPU, a small job is compiled in half the usual time."""
+    small = sum(map(np.size, jax.tree.leaves(arguments))) <= _FEW_VALUES
+    options = {"xla_backend_optimization_level": 0} if small and current_target().is_cpu else None
+    return jax.jit(function, compiler_options=options)(*arguments)

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
@@ -27,12 +25,13 @@ from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, resolve
 from gbgm_jax.data import Examples, FileSource
 from gbgm_jax.data.datasets import scaling_of
-from gbgm_jax.data.loader import stack
+from gbgm_jax.data.loader import in_parallel, stack
 from gbgm_jax.errors import require
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.pictures.figures import heat_map, in_rgb, picture_table
 from gbgm_jax.progress import say
 from gbgm_jax.streams import Stream
+from gbgm_jax.target import run_once
 from gbgm_jax.tasks import ImageTask, builders
 from gbgm_jax.train.step import training_inputs
 from gbgm_jax.trees import HostArrays
@@ -60,8 +59,8 @@ def first_batch(settings: Settings, task: ImageTask, examples: Examples, count: 
     batch = stack([examples.make_at(seed, i, row) for row, i in enumerate(indices.tolist())])
     batch |= examples.marks(seed, indices, rows)
     # At full progress, so that a mask whose probability rises from zero can be seen.
-    augment = jax.jit(functools.partial(training_inputs, task))
-    inputs = jax.device_get(augment(seed, 0, batch, rows, 1.0))
+    augment = functools.partial(training_inputs, task)
+    inputs = jax.device_get(run_once(augment, seed, 0, batch, rows, 1.0))
     inputs, batch, indices = jax.tree.map(lambda array: array[:count], (inputs, batch, indices))
     seen = {}
     for key, label in (("image", "training input"), ("reuse", "reuse input")):
@@ -122,30 +121,43 @@ def _preview(
 ) -> Figure:
     """Uint8 `[N, H, W, 3]` images above their partition, scores, GBGM mask and `methods`."""
     key = Stream.MASKS.key(settings.seed)
-    options = settings.mask.arguments("gbgm")
-    scores = functools.partial(
-        masks.block_scores, block_size=options["block_size"], score=options["score"]
-    )
-    balls = jax.jit(functools.partial(masks.granular_balls, min_size=max(2, images.shape[1] // 64)))
-    keep = _keep(settings, "gbgm", key, images, valid)
-    rows = {
-        "image": list(images),
-        **{label: list(pictures) for label, pictures in more_rows.items()},
-        "granular balls": list(map(_outlined, images, np.asarray(balls(images)))),
-        "block scores": [heat_map(one) for one in np.asarray(jax.jit(scores)(images))],
-        "gbgm mask": list(np.repeat(255 * np.asarray(keep, np.uint8)[..., None], 3, -1)),
-    }
-    for name in methods:
-        rows |= _method_rows(settings, key, images, valid, name)
+    jobs = [functools.partial(_gbgm_rows, settings, key, images, valid)]
+    jobs += [functools.partial(_method_rows, settings, key, images, valid, m) for m in methods]
+    rows = {"image": list(images), **{label: list(row) for label, row in more_rows.items()}}
+    # Nearly all of the time is compiling, which other threads need not wait for.
+    for more in in_parallel(lambda index: jobs[index](), range(len(jobs)), workers=None):
+        rows |= more
     return picture_table(rows, {"image": names})
 
 
+def _gbgm_rows(
+    settings: Settings, key: jax.Array, images: np.ndarray, valid: np.ndarray | None
+) -> dict[str, list[np.ndarray]]:
+    """The steps from `images` to their GBGM masks."""
+    options = settings.mask.arguments("gbgm")
+
+    def measured(images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        balls = masks.granular_balls(images, min_size=max(2, images.shape[1] // 64))
+        scores = masks.block_scores(
+            images, block_size=options["block_size"], score=options["score"]
+        )
+        return balls, scores
+
+    balls, scores = jax.device_get(run_once(measured, images))
+    keep = np.asarray(_keep(settings, "gbgm", key, jax.device_put(images), valid), np.uint8)
+    return {
+        "granular balls": list(map(_outlined, images, balls)),
+        "block scores": list(map(heat_map, scores)),
+        "gbgm mask": list(np.repeat(255 * keep[..., None], 3, -1)),
+    }
+
+
 def _keep(
-    settings: Settings, name: str, key: jax.Array, images: ArrayLike, valid: np.ndarray | None
+    settings: Settings, name: str, key: jax.Array, images: jax.Array, valid: np.ndarray | None
 ) -> jax.Array:
     """The mask of this `name` for every image, called on one at a time as the trainer does."""
-    always, images = Masking(builders.mask_function(settings.mask, name)), jnp.asarray(images)
-    return jax.jit(jax.vmap(always))(jax.random.split(key, len(images)), images, valid)
+    always = Masking(builders.mask_function(settings.mask, name))
+    return run_once(jax.vmap(always), jax.random.split(key, len(images)), images, valid)
 
 
 def _method_rows(
@@ -164,28 +176,31 @@ def _method_rows(
     needs_others = mixes or (hiding and fill == ANOTHER_IMAGE)
     require(len(images) > 1 or not needs_others, f"{name} mixes images, so it needs two or more")
 
-    shown, labels, label, rows = jnp.asarray(images), jnp.eye(len(images)), name, {}
+    shown, labels = jax.device_put((images, np.eye(len(images), dtype=np.float32)))
+    label, rows = name, {}
     for policy in policies:
         policy = autoaugment_policy(images.shape[1]) if policy == "autoaugment" else policy
         options = dataclasses.replace(settings.augment, policy=policy).policy_arguments
-        shown = POLICY_FUNCTIONS[policy][0](key, shown, **options)
+        shown = run_once(functools.partial(POLICY_FUNCTIONS[policy][0], **options), key, shown)
     for mix in mixes:
         mixing = builders.build_mixing(dataclasses.replace(settings.mix, name=mix, prob=1.0))
         assert mixing is not None
-        shown, labels = mixing(key, shown, labels)
+        shown, labels = run_once(mixing, key, shown, labels)
     for mask in hiding:
         if mask in STRATEGIES:
-            reuse = builders.reuse_function(settings.model.maskanynet)
-            keep, rows[f"{name}\nreuse image"] = reuse(key, shown, strategy=mask)
+            reuse = functools.partial(
+                builders.reuse_function(settings.model.maskanynet), strategy=mask
+            )
+            keep, rows[f"{name}\nreuse image"] = run_once(reuse, key, shown)
         else:
             keep = _keep(settings, mask, key, shown, valid)
         if fill == ANOTHER_IMAGE:
             shown, labels = mix_masked(key, shown, labels, keep)
         else:
             shown = normalisation.undo(normalisation.masked(key, shown, keep, fill))
-            label += f"\n{1 - float(keep.mean()):.0%} removed"
+            label += f"\n{1 - np.mean(np.asarray(keep)):.0%} removed"
     if needs_others and "\n" not in label:
-        label += f"\n{float(labels.diagonal().mean()):.0%} own label"
+        label += f"\n{np.asarray(labels).diagonal().mean():.0%} own label"
     return {title: list(np.asarray(row)) for title, row in {label: shown, **rows}.items()}
 
 

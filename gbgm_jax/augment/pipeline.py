@@ -161,6 +161,8 @@ class Masking:
             getattr(keep, "dtype", None) == jnp.bool_ and keep.shape == image.shape[:2],
             f"a mask function must return booleans of shape {image.shape[:2]} for this image",
         )
+        if self.prob == 1 and not self.ramp:  # A draw is slow to compile.
+            return keep
         chance = self.prob * (jnp.minimum(progress / self.ramp, 1) if self.ramp else 1)
         return keep | (jax.random.uniform(chance_key) >= chance)
 

@@ -7,8 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from gbgm_jax.cli.allocator import reuse_freed_memory
 from gbgm_jax.cli.cache import cache_compiled_programs
+from gbgm_jax.cli.memory import tune_memory
 from gbgm_jax.cli.parser import parse
 from gbgm_jax.errors import InputError, Interrupted
 
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     try:
         arguments = parse(argv)
-        reuse_freed_memory()
+        tune_memory()
         if isinstance(sys.stdout, io.TextIOWrapper):  # Any file name can be printed.
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

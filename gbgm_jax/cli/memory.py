@@ -1,4 +1,4 @@
-"""Tunes glibc's allocator for training on a CPU."""
+"""Tunes how XLA and glibc use memory, for training on a CPU."""
 
 import ctypes
 import importlib.util
@@ -7,17 +7,28 @@ import os
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
+_SCHEDULER = "--xla_cpu_scheduler_type"
 
 
-def reuse_freed_memory() -> None:
-    """Keeps freed memory in the process. It must run before JAX starts its threads.
+def tune_memory() -> None:
+    """It must run before JAX starts its threads, and does nothing beside an accelerator."""
+    if any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu")):
+        return
+    flags = os.environ.get("XLA_FLAGS", "")
+    if _SCHEDULER not in flags:  # By default XLA starts every operation as early as it can.
+        os.environ["XLA_FLAGS"] = (
+            f"{flags} {_SCHEDULER}=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED".strip()
+        )
+    if platform.libc_ver()[0] == "glibc":
+        _reuse_freed_memory()
+
+
+def _reuse_freed_memory() -> None:
+    """Keeps freed memory in the process.
 
     XLA allocates a step's scratch space anew on every step. By default glibc gets blocks that
     large from the kernel and hands them back, and the page faults cost a quarter of the step.
     """
-    accelerated = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
-    if accelerated or platform.libc_ver()[0] != "glibc":
-        return
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_ARENA_MAX, 1)
     mallopt(_MMAP_MAX, 0)

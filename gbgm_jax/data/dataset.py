@@ -9,6 +9,7 @@ import numpy as np
 
 from gbgm_jax.data.contents import HASHED, Contents
 from gbgm_jax.data.decode.deep_images import Scaling
+from gbgm_jax.data.decoded import Remembering, Room
 from gbgm_jax.data.seen import Seen
 from gbgm_jax.data.sources import Source
 
@@ -49,6 +50,12 @@ class Dataset:
     def holds_out(self) -> bool:
         """Whether any examples were drawn out of the training split."""
         return self.drawn_split or self.drawn_choice
+
+    @functools.cached_property
+    def remembering(self) -> tuple[Remembering, Remembering]:
+        """The training and the evaluation split, which every trainer of this data set shares."""
+        room = Room()
+        return Remembering.of(self.train, room), Remembering.of(self.eval, room)
 
     def groups_of(self, source: Source) -> list[str]:
         """The group of each example of one of its splits. A split may have no groups at all."""

@@ -91,6 +91,8 @@ class DataOptions(Preprocessing):
     """Leave out the images that cannot be read, and say how many there are."""
     workers: int | None = option(None, use=Use.INCIDENTAL)
     """The threads that decode images; by default one for each core."""
+    cache_mb: int = option(2048, use=Use.INCIDENTAL)
+    """The memory for [decoded images](data.md#loading) that later epochs and runs read again."""
     resident_mb: int = option(1024, use=Use.INCIDENTAL)
     """A set of up to this size [stays on the device](data.md#loading)."""
 

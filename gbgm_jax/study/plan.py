@@ -15,7 +15,7 @@ from gbgm_jax.errors import require
 from gbgm_jax.files import read_record
 from gbgm_jax.pictures.curves import Rows
 from gbgm_jax.study.assessment import Assessment
-from gbgm_jax.train.logs import read_rows
+from gbgm_jax.train.metrics import read_rows
 from gbgm_jax.train.run_folder import RunFolder
 
 FORMAT_VERSION = 2

@@ -48,13 +48,16 @@ def train_runs(
     metric, last_method = settings.metric, list(methods)[-1]
     robustness = settings.study.robustness and settings.task_class.has_robustness()
     durations: list[float] = []
+    for trainer in trainers.values():
+        trainer.expect_further_runs()
+    resident = sum(feed.resident_bytes for one in trainers.values() for feed in one.feeds)
     runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
     handled = 0
     while mine := runs[handled:][shard[0] :: shard[1]]:
         pending = [run for run in mine if run.folder.result() is None]
         for run in mine:
             trainer = trainers[run.method]
-            with _failure_recorded(run, trainer):
+            with _failure_recorded(run):
                 if run in pending:
                     _train_one(run, trainer, pending, durations)
                 elif handled:  # `_begin` has not seen this seed.
@@ -63,6 +66,9 @@ def train_runs(
                 assess(run.folder, trainer, robustness or metric.degraded, metric)
                 require_measured(metric.name, [run])
                 draw_inputs(run, settings.seed, trainer)
+            if resident > settings.data.resident_mb << 20:  # The methods' sets cannot all stay.
+                for feed in trainer.feeds:
+                    feed.release()
             if run in pending[:-1] and run.method == last_method:
                 report(settings, methods, workdir)
         handled, (runs, _) = len(runs), planned_runs(settings, methods, workdir)
@@ -93,7 +99,7 @@ def _estimate(trainer: Trainer) -> float:
 
 
 @contextlib.contextmanager
-def _failure_recorded(run: Run, trainer: Trainer) -> Iterator[None]:
+def _failure_recorded(run: Run) -> Iterator[None]:
     """A run that fails by itself is recorded. Bad data or a full disk would fail them all."""
     try:
         yield
@@ -106,5 +112,3 @@ def _failure_recorded(run: Run, trainer: Trainer) -> Iterator[None]:
         write_atomically(run.failure_file, reason.encode())
     else:
         run.failure_file.unlink(missing_ok=True)
-    finally:
-        trainer.release_data()

@@ -9,14 +9,16 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 
 from gbgm_jax import models
 from gbgm_jax.augment.pipeline import Normalisation
 from gbgm_jax.data import Dataset, Examples, Source
 from gbgm_jax.errors import require
 from gbgm_jax.models.backbone import CONSTANTS
+from gbgm_jax.models.initial import InitialVariables
 from gbgm_jax.models.options import may_drop_paths
-from gbgm_jax.models.weights.loading import load_tensors, read_tensors
+from gbgm_jax.models.weights.loading import hold_whole_model, load_tensors, read_tensors
 from gbgm_jax.options import Value, Values
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import builders
@@ -81,17 +83,30 @@ class ImageTask(TaskCommands, Task):
         """The side that the network is made for. A classifier's images are resized to it last."""
         return self.model.backbone.image_size
 
+    @functools.cached_property
+    def _initial(self) -> InitialVariables:
+        return InitialVariables(self.model)
+
     def abstract_variables(self) -> Variables:
-        return jax.eval_shape(self._random_variables, jax.random.key(0))
+        return traverse_util.unflatten_dict(self._initial.shapes)
 
     def initial_variables(self, key: jax.Array) -> Variables:
-        source = self.settings.model.pretrained
+        source, initial = self.settings.model.pretrained, self._initial
         if not source:
-            return self._random_variables(key)
-        # An export's head is kept only for the classes that it was trained on.
-        card = models.read_card(source)
-        new_head = card.run_config is not None and list(card.class_names) != list(self.class_names)
-        return load_tensors(self.model, read_tensors(source), source, key, new_head)
+            return traverse_util.unflatten_dict(initial(key, initial.shapes))
+        tensors = read_tensors(source)
+        return load_tensors(self.model, tensors, source, key, self._has_other_classes(), initial)
+
+    def _has_other_classes(self) -> bool:
+        """An export's head is kept only for the classes that it was trained on."""
+        card = models.read_card(self.settings.model.pretrained)
+        return card.run_config is not None and list(card.class_names) != list(self.class_names)
+
+    def starts_trained(self) -> bool:
+        if not (source := self.settings.model.pretrained):
+            return False
+        tensors, shapes = read_tensors(source), self._initial.shapes
+        return hold_whole_model(self.model, tensors, shapes, self._has_other_classes())
 
     def fitted_variables(self, variables: Variables, examples: Examples) -> Variables:
         if self.settings.model.pretrained or not self.model.backbone.plain().fits_to_images:
@@ -100,10 +115,6 @@ class ImageTask(TaskCommands, Task):
         indices = np.linspace(0, examples.count - 1, count, dtype=int).tolist()
         images = np.stack([examples.make_at(0, index, index)["image"] for index in indices])
         return self.model.fitted_to(variables, self.network_inputs(self.normalisation(images)))
-
-    def _random_variables(self, key: jax.Array) -> Variables:
-        images = jax.ShapeDtypeStruct((1, *self.model.backbone.input_shape), jnp.float32)
-        return dict(self.model.lazy_init(key, images))
 
     def rate_scales(self, params: Tree) -> Tree:
         backbone, train = self.model.backbone, self.settings.train

@@ -121,6 +121,10 @@ class Task(Protocol):
     def initial_variables(self, key: jax.Array) -> Variables:
         """Pretrained variables, and random ones from `key` for the rest."""
 
+    def starts_trained(self) -> bool:
+        """Whether the initial variables can do this task, so that their score says something."""
+        return False
+
     def fitted_variables(self, variables: Variables, examples: Examples) -> Variables:
         """The initial `variables`, with any that are computed from the training `examples`."""
         return variables

@@ -49,6 +49,7 @@ class Feed:
         # With several hosts, each reads only its share.
         fits = size * examples.count <= resident_bytes and jax.process_count() == 1
         self._resident = fits and not examples.random
+        self.resident_bytes = size * examples.count if self._resident else 0
         self._take = devices.map(lambda store, rows: jax.tree.map(lambda a: a[rows], store))
 
     @functools.cached_property

@@ -1,4 +1,4 @@
-"""Metrics as JSON lines and as TensorBoard events."""
+"""Writes metrics as JSON lines and as TensorBoard events."""
 
 import json
 import time
@@ -10,15 +10,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
 from gbgm_jax.files import write_atomically
-
-METRICS = "metrics.jsonl"
-
-
-def read_rows(folder: Path) -> list[dict[str, float]]:
-    """The rows that the run in `folder` has logged, less any that a crash cut short."""
-    path = folder / METRICS
-    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-    return [json.loads(line) for line in lines if line.endswith(b"}\n")]
+from gbgm_jax.train.metrics import METRICS, read_rows
 
 
 class Logs:

@@ -76,7 +76,7 @@ class Loop:
 
     def finish(self) -> tuple[Result, HostArrays]:
         """The run's result, and the statistics that its scores come from."""
-        if self.step == 0 and self.settings.model.pretrained:
+        if self.step == 0 and (not self.trainer.steps or self.trainer.task.starts_trained()):
             self.write(self.evaluate())
         if self.trainer.steps:
             self.run_steps()

@@ -97,7 +97,7 @@ class TrainOptions(FittingOptions):
     warmup_bias_rate: float = 0.0
     """In the warm-up, the biases' rate starts at this times the highest rate, and not at zero."""
     eval_every_epochs: float = option(1.0, use=Use.INCIDENTAL)
-    """0 scores only at the end. Fine-tunes are also scored at step 0."""
+    """0 scores only at the end. Weights that bring their head are also scored at step 0."""
     keep_best: bool = option(False, use=Use.SHARED)
     """Score and export [the best epoch](runs.md#keeping-the-best-epoch), in place of the last."""
     checkpoint_every: int = option(500, require_positive, use=Use.INCIDENTAL)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gbgm_jax.pictures.curves import learning_curves
 from gbgm_jax.pictures.figures import as_html
 from gbgm_jax.tasks import Metric
-from gbgm_jax.train.logs import read_rows
+from gbgm_jax.train.metrics import read_rows
 from gbgm_jax.train.run_folder import Result, RunFolder
 from gbgm_jax.train.trained import Trained, load_run
 

@@ -1,12 +1,13 @@
 """A run's folder: who may write to it, what it records, and whether a config may resume it."""
 
 import dataclasses
+import functools
 import platform
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 from ml_collections import ConfigDict
@@ -33,10 +34,12 @@ from gbgm_jax.files import (
 from gbgm_jax.locks import locked
 from gbgm_jax.options import Values
 from gbgm_jax.progress import say
-from gbgm_jax.train.checkpoints import Checkpoints
-from gbgm_jax.train.logs import METRICS
+from gbgm_jax.train.metrics import METRICS
 from gbgm_jax.train.origins import Origin, has_changed
 from gbgm_jax.trees import HostArrays
+
+if TYPE_CHECKING:
+    from gbgm_jax.train.checkpoints import Checkpoints
 
 FORMAT_VERSION = 4
 _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "split.csv"
@@ -48,13 +51,27 @@ _MOST_WARMUP = "train.most_warmup"
 Result = dict[str, Any]  # As JSON has it.
 
 
+def _checkpoints(folder: Path) -> "Checkpoints":
+    from gbgm_jax.train.checkpoints import Checkpoints  # noqa: PLC0415 - Orbax is slow to import
+
+    return Checkpoints(folder)
+
+
 class RunFolder:
     """The folder at `path`, which need not exist yet."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = local_path(path)
-        self.checkpoints = Checkpoints(self.path / _CHECKPOINTS)
-        self.best = Checkpoints(self.path / _BEST)
+
+    @functools.cached_property
+    def checkpoints(self) -> "Checkpoints":
+        """The newest states."""
+        return _checkpoints(self.path / _CHECKPOINTS)
+
+    @functools.cached_property
+    def best(self) -> "Checkpoints":
+        """The best epoch's weights, under `train.keep_best`."""
+        return _checkpoints(self.path / _BEST)
 
     @staticmethod
     def is_one(path: str | Path) -> bool:

@@ -57,7 +57,11 @@ class Trainer:
         self.dtype = self.devices.target.dtype(train.dtype)
         with self.devices.target.chosen():
             self.task = settings.task_class(settings, dataset.class_names)
-        examples, eval_examples = self.task.examples(dataset)
+        training, scored = dataset.remembering
+        self._cache_bytes = data.cache_mb << 20
+        examples, eval_examples = self.task.examples(
+            dataclasses.replace(dataset, train=training, eval=scored)
+        )
         self.steps_per_epoch = examples.count / train.batch_size
         self.steps = train.steps or math.ceil(round(train.epochs * self.steps_per_epoch, 6))
         if not self.task.takes_steps:
@@ -87,6 +91,11 @@ class Trainer:
             return Evaluator(self.task.statistics, examples, self.devices, size, **loading)
 
         self.evaluator, self.chooser = evaluator(eval_examples), None
+        # A split that is read only once is not worth the memory.
+        if not self.feed.resident_bytes and self.steps > self.steps_per_epoch:
+            training.keep_up_to(self._cache_bytes)
+        if not self.evaluator.feed.resident_bytes and train.eval_every_epochs:
+            scored.keep_up_to(self._cache_bytes)
         if dataset.choice:
             choosing = dataclasses.replace(dataset, eval=dataset.choice)
             self.chooser = evaluator(self.task.examples(choosing)[1])
@@ -123,9 +132,12 @@ class Trainer:
             template = dataclasses.replace(template, optimizer=None)
         return from_dicts(template, saved)
 
-    def release_data(self) -> None:
-        """Frees any data set that stays on the devices."""
-        self.feed.release()
-        self.evaluator.feed.release()
-        if self.chooser:
-            self.chooser.feed.release()
+    def expect_further_runs(self) -> None:
+        """Keeps both splits decoded, for every trainer of this data set."""
+        for split in self.dataset.remembering:
+            split.keep_up_to(self._cache_bytes)
+
+    @property
+    def feeds(self) -> list[Feed]:
+        """Those for training, for scoring, and for choosing the best epoch if that is done."""
+        return [self.feed, *(one.feed for one in (self.evaluator, self.chooser) if one)]

@@ -14,7 +14,8 @@ from gbgm_jax.errors import Interrupted
 from gbgm_jax.models.layers.attention import attend
 from gbgm_jax.target import Target, host_device
 from gbgm_jax.train import train
-from gbgm_jax.train.logs import Logs, read_rows
+from gbgm_jax.train.logs import Logs
+from gbgm_jax.train.metrics import read_rows
 from gpu.recipes import SMALL_RECIPES
 
 STEPS = 48

@@ -136,7 +136,9 @@ def test_weights_bring_their_preprocessing_and_are_scored_at_step_0(folder, tmp_
 @pytest.mark.parametrize(("classes", "kept"), [(("a", "b", "c"), True), (("x", "y", "z"), False)])
 def test_a_head_is_kept_only_for_its_own_classes(folder, tmp_path, classes, kept):
     _, variables = exported(tmp_path, classes=classes)
-    start = small_trainer(folder, {"model.pretrained": str(tmp_path)}).initial_state(0).variables
+    trainer = small_trainer(folder, {"model.pretrained": str(tmp_path)})
+    assert trainer.task.starts_trained() == kept
+    start = trainer.initial_state(0).variables
     heads = [tree["params"]["head"]["kernel"] for tree in (start, variables)]
     assert np.array_equal(*heads) == kept
     chex.assert_trees_all_equal(start["params"]["backbone"], variables["params"]["backbone"])

@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 import jax
-import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
@@ -15,6 +14,7 @@ from gbgm_jax.models.heads.classifier import Classifier
 from gbgm_jax.models.heads.detectors import DETECTORS
 from gbgm_jax.models.heads.mae import MAE
 from gbgm_jax.models.heads.segmenter import AUXILIARY, DECODERS
+from gbgm_jax.models.initial import InitialVariables, Shapes
 from gbgm_jax.models.network import FUSION, REUSE, Network, plain_path
 from gbgm_jax.models.registry import NETWORKS, create
 from gbgm_jax.models.weights.cards import Card, read_card
@@ -100,8 +100,41 @@ def _is_of_the_head(path: Path) -> bool:
     return "head" in ".".join(path).split(".") and not {"backbone", "head.norm"} & set(path)
 
 
+def _is_plain(tensors: Tensors) -> bool:
+    """A plain model's weights fill both of MaskAnyNet's branches, and leave its fusion new."""
+    return not any({REUSE, FUSION} & set(name.split(".")) for name in tensors)
+
+
+def _names(model: Network, tensors: Tensors, shapes: Shapes) -> dict[Path, str]:
+    plain = _is_plain(tensors)
+    return {path: tensor_name(model, plain_path(path) if plain else path) for path in shapes}
+
+
+def _not_held(model: Network, tensors: Tensors, shapes: Shapes, new_head: bool) -> set[Path]:
+    names, plain = _names(model, tensors, shapes), _is_plain(tensors)
+    absent = _DECODER_SCOPES - {name.partition(".")[0] for name in tensors}
+    fresh = {path for path in shapes if path[1] in absent or (plain and FUSION in path)}
+    heads = {path for path in shapes if _is_of_the_head(path)}
+    fitting = [tensors[names[p]].size == shapes[p].size for p in heads if names[p] in tensors]
+    return fresh if fitting and all(fitting) and not new_head else fresh | heads
+
+
+def hold_whole_model(model: Network, tensors: Tensors, shapes: Shapes, new_head: bool) -> bool:
+    """Whether `load_tensors` would leave no random layer in the way of the model's outputs.
+
+    `shapes` are those of its `InitialVariables`. The other arguments are those of `load_tensors`.
+    """
+    fresh = _not_held(model, tensors, shapes, new_head)
+    return all(FUSION in path or AUXILIARY in path for path in fresh)
+
+
 def load_tensors(
-    model: Network, tensors: Tensors, source: str, key: jax.Array, new_head: bool = False
+    model: Network,
+    tensors: Tensors,
+    source: str,
+    key: jax.Array,
+    new_head: bool = False,
+    initial: InitialVariables | None = None,
 ) -> Variables:
     """Makes a model's variables from pretrained tensors, and passes over other tasks' layers.
 
@@ -111,33 +144,18 @@ def load_tensors(
         source: Where they came from, for error messages.
         key: Initialises a decoder or a fusion that the tensors lack, and any new head.
         new_head: Replace the head even if its number of classes fits.
+        initial: The model's own, if it has been traced before.
 
     Returns:
         The variables, on the default device.
     """
-    images, of_user = (
-        np.zeros((1, *model.backbone.input_shape), np.float32),
-        model.backbone.plain().is_users,
-    )
+    of_user = model.backbone.plain().is_users
     require(
         not (of_user and new_head), f"{source} has other classes, and your model's head is unknown"
     )
-
-    def initial(key: jax.Array) -> dict[Path, jax.Array]:
-        return traverse_util.flatten_dict(model.init(key, images))
-
-    shapes = jax.eval_shape(initial, key)
-    # A plain model's weights fill both of MaskAnyNet's branches, and leave its fusion to `key`.
-    grafting = not any({REUSE, FUSION} & set(name.split(".")) for name in tensors)
-    names = {path: tensor_name(model, plain_path(path) if grafting else path) for path in shapes}
-
-    absent = _DECODER_SCOPES - {name.partition(".")[0] for name in tensors}
-    fresh = {path for path in shapes if path[1] in absent or (grafting and FUSION in path)}
-    heads = {path for path in shapes if _is_of_the_head(path)}
-    fitting = [tensors[names[p]].size == shapes[p].size for p in heads if names[p] in tensors]
-    if new_head or not (fitting and all(fitting)):
-        fresh |= heads
-
+    initial = initial or InitialVariables(model)
+    shapes = initial.shapes
+    names, fresh = _names(model, tensors, shapes), _not_held(model, tensors, shapes, new_head)
     replaced = {names[path] for path in fresh}
     other_tasks = _DECODER_SCOPES - {path[1] for path in shapes}
     if not isinstance(model, Classifier):
@@ -147,6 +165,4 @@ def load_tensors(
 
     wanted = {path: (names[path], shapes[path].shape) for path in shapes if path not in fresh}
     arrays = jax.device_put(from_tensors(model, used, wanted, source))
-    if fresh:  # Under jit, the variables that are not asked for are never computed.
-        arrays |= jax.jit(lambda key: {p: a for p, a in initial(key).items() if p in fresh})(key)
-    return traverse_util.unflatten_dict(arrays)
+    return traverse_util.unflatten_dict(arrays | initial(key, fresh))
