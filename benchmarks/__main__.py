@@ -11,8 +11,8 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks.suites import SUITES, default_suites
-from gbgm_jax.cli.allocator import reuse_freed_memory
+from benchmarks.suites import STUDIES, SUITES, default_suites
+from gbgm_jax.cli.memory import tune_memory
 from gbgm_jax.errors import InputError, require_choice
 from gbgm_jax.outputs import Outputs
 
@@ -33,8 +33,12 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
     from gbgm_jax.data.layouts.tree import image_paths  # noqa: PLC0415
     from gbgm_jax.data.loader import CORES  # noqa: PLC0415
 
-    given = setting.Setting(image_paths([arguments.photos]), scratch, arguments.small)
-    names = arguments.suites.split(",") if arguments.suites else default_suites(given.accelerated)
+    photos, data_sets = image_paths([arguments.photos]), {k: vars(arguments)[k] for k in STUDIES}
+    given = setting.Setting(photos, scratch, arguments.small, data_sets, arguments.seeds)
+    names = [STUDIES[name] for name, folder in data_sets.items() if folder]
+    names += default_suites(given.accelerated)
+    if arguments.suites:
+        names = arguments.suites.split(",")
     for name in names:
         require_choice("suite", name, SUITES)
     outputs = Outputs(arguments.out, "benchmarks")
@@ -62,10 +66,13 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Ours beside its peers.")
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
     parser.add_argument("--suites", help=f"any of {','.join(SUITES)}; default by device")
+    for flag, suite in STUDIES.items():
+        parser.add_argument(f"--{flag}", type=Path, help=f"classes in splits, for {suite}")
+    parser.add_argument("--seeds", type=int, default=3, help="for each method of those studies")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--small", action="store_true", help="tiny sizes, to check that it runs")
     arguments = parser.parse_args()
-    reuse_freed_memory()  # As the command line does. The peers gain from it too.
+    tune_memory()  # As the command line does. The peers gain from it too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
     os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
     try:

@@ -12,6 +12,12 @@ from gbgm_jax.target import current_target
 
 TORCH_DEVICE = torch.device("cuda" if current_target().is_gpu else "cpu")
 
+# Without the instructions, bfloat16 is no side's best, and takes PyTorch a minute a step.
+_EMULATED = TORCH_DEVICE.type == "cpu" and not any(
+    present for name, present in torch.cpu.get_capabilities().items() if "bf16" in name
+)
+DTYPES = ("float32",) if _EMULATED else ("float32", "bfloat16")
+
 # As XLA does. Otherwise tiny gradients slow PyTorch down severalfold.
 torch.set_flush_denormal(True)
 

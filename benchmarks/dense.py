@@ -33,7 +33,7 @@ def dense_steps(setting: Setting) -> Iterator[Work]:
             f"transformers, {d}": of_torch(torch_step(model(), lambda m: m(**batch).loss, d))
             for d in dtypes
         }
-        return Work(f"step: {name}, {count}x{side}x{side}", count, ours, peers, 2)
+        return Work(f"step: {name}, {count}x{side}x{side}", count, ours, peers, 1)
 
     count, side = (2, 64) if setting.small else (64 if setting.accelerated else 8, 224)
     mae = partial(transformers.ViTMAEForPreTraining, transformers.ViTMAEConfig(image_size=side))

@@ -91,6 +91,6 @@ def detectors(setting: Setting) -> Iterator[Work]:
         d: torch_step(_reference(), lambda m: m(images, labels=labels).loss, d) for d in DTYPES
     }
     peers = {f"transformers, {dtype}": of_torch(step) for dtype, step in steps.items()}
-    yield Work(f"step: RT-DETR-R18, {shape}", count, {"auto": detr.step()}, peers, 2)
+    yield Work(f"step: RT-DETR-R18, {shape}", count, {"auto": detr.step()}, peers, 1)
     peers = {f"transformers, {dtype}": _their_prediction(images, dtype) for dtype in DTYPES}
     yield Work(f"predict: RT-DETR-R18, {shape}", count, {"auto": _our_prediction(detr)}, peers, 2)

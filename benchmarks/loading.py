@@ -1,6 +1,7 @@
-"""The loader alone: JPEG files to uint8 batches of random resized crops."""
+"""The loader alone: epochs of JPEG files, as uint8 batches of random resized crops."""
 
 import collections
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from benchmarks.setting import Setting
 from gbgm_jax.config import base_config, override, resolve
 from gbgm_jax.data.loader import CORES
 from gbgm_jax.train.trainer import Trainer
+
+_EPOCHS = 5
 
 
 def timm_loader(folder: Path, batch_size: int, side: int, padded: bool = False) -> Any:
@@ -33,25 +36,34 @@ def timm_loader(folder: Path, batch_size: int, side: int, padded: bool = False) 
     return loader
 
 
-def _pass_over(folder: Path, batch_size: int) -> Contender:
-    settings = {"data.source": str(folder), "augment.crop": "resized", "train.devices": 1}
-    resolved = resolve(override(base_config(), settings | {"train.batch_size": batch_size}))
-    trainer = Trainer(resolved)
-    steps = range(int(trainer.steps_per_epoch))
-    return Contender(lambda: collections.deque(trainer.feed.shuffled(0, steps), maxlen=0))
+def _epochs_over(folder: Path, batch_size: int) -> Contender:
+    values: dict[str, Any] = {
+        "data.source": str(folder),
+        "augment.crop": "resized",
+        "mask.name": "none",
+    }
+    values |= {"train.devices": 1, "train.batch_size": batch_size, "train.epochs": _EPOCHS}
+    settings = resolve(override(base_config(), values))
+
+    def run() -> None:
+        trainer = Trainer(settings)  # A new one, which has decoded nothing yet.
+        collections.deque(trainer.feed.shuffled(0, range(trainer.steps)), maxlen=0)
+
+    return Contender(run)
 
 
-def _timms_pass_over(folder: Path, batch_size: int) -> Contender:
-    # The inner loader stops at uint8, as ours does.
+def _timms_epochs_over(folder: Path, batch_size: int) -> Contender:
+    # The inner loader stops at uint8, as ours does. Its workers are started only once.
     loader = timm_loader(folder, batch_size, 224).loader
-    return Contender(lambda: collections.deque(loader, maxlen=0))
+    return Contender(lambda: collections.deque(itertools.chain(*[loader] * _EPOCHS), maxlen=0))
 
 
 def loaders(setting: Setting) -> Iterator[Work]:
-    sizes = (("the photos", None, 16), ("the photos enlarged to 3000x2000", (3000, 2000), 2))
+    sizes = (("the photos", None, 16), ("the photos enlarged to 3000x2000", (3000, 2000), 1))
     for name, size, batches in sizes:
         batch_size, batches = (5, 2) if setting.small else (32, batches * CORES)
         folder = setting.class_folders(batch_size * batches, size)
-        ours = {"threads": _pass_over(folder, batch_size)}
-        peers = {"timm": _timms_pass_over(folder, batch_size)}
-        yield Work(f"loader: {name}", batch_size * batches, ours, peers, 2)
+        ours = {"threads": _epochs_over(folder, batch_size)}
+        peers = {"timm": _timms_epochs_over(folder, batch_size)}
+        images = _EPOCHS * batch_size * batches
+        yield Work(f"{_EPOCHS} epochs of loading {name}", images, ours, peers, 3, repeats=3)

@@ -18,7 +18,10 @@ _STATUS = Path("/proc/self/status")
 
 @dataclasses.dataclass(frozen=True)
 class Contender:
-    """`call` returns once the work is done. `device_bytes` measures a call on an accelerator."""
+    """`call` returns once the work is done, and a float that it returns is its score.
+
+    `device_bytes` measures a call on an accelerator.
+    """
 
     call: Callable[[], object]
     device_bytes: Callable[[], int] | None = None
@@ -35,6 +38,7 @@ class Work:
     target: float | None = None
     patience: float = 1.0  # A factor on the time spent, for differences that are small.
     in_process: bool = True  # Otherwise its memory cannot be seen from here.
+    repeats: int | None = None  # For long jobs: this many calls follow the first.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Timing:
     calls: int
     first_call: float
     peak_bytes: int | None
+    score: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,27 +66,43 @@ def measure(work: Work, seconds: float) -> Result:
     """Gives each contender about `seconds`, in turns, so that a noisy moment falls on them all."""
     groups = (work.ours, work.peers)
     contenders = {name: one for group in groups for name, one in group.items()}
-    first = {name: _duration(one.call) for name, one in contenders.items()}
+    first, scores = {}, {}
+    for name, one in contenders.items():
+        start, result = time.perf_counter(), one.call()
+        first[name] = time.perf_counter() - start
+        scores[name] = result if isinstance(result, float) else None
+        del result
     peaks = {name: _peak_bytes(one) for name, one in contenders.items() if work.in_process}
+    if work.repeats is None:
+        times = _in_turns(contenders, seconds * work.patience, work.patience)
+    else:
+        turns = [{n: _duration(c.call) for n, c in contenders.items()} for _ in range(work.repeats)]
+        times = {name: [turn[name] for turn in turns or [first]] for name in contenders}
+
+    def timing(name: str) -> Timing:
+        low, median, high = np.percentile(times[name], [25, 50, 75]).tolist()
+        calls, peak = len(times[name]), peaks.get(name)
+        return Timing(median, (high - low) / 2, calls, first[name], peak, scores[name])
+
+    ours, peers = ({name: timing(name) for name in group} for group in groups)
+    return Result(work.name, work.images, work.target, ours, peers)
+
+
+def _in_turns(
+    contenders: Mapping[str, Contender], seconds: float, patience: float
+) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    seconds *= work.patience
-    rounds = round(_MOST_ROUNDS * work.patience)
+    rounds = round(_MOST_ROUNDS * patience)
     for turn in range(rounds):
         for name, one in contenders.items():
-            if turn >= _LEAST_ROUNDS * work.patience and sum(times[name]) > seconds:
+            if turn >= _LEAST_ROUNDS * patience and sum(times[name]) > seconds:
                 continue
             time.sleep(_SETTLING_SECONDS)
             end = time.perf_counter() + seconds / rounds
             times[name].append(_duration(one.call))
             while time.perf_counter() + times[name][-1] < end:
                 times[name].append(_duration(one.call))
-
-    def timing(name: str) -> Timing:
-        low, median, high = np.percentile(times[name], [25, 50, 75]).tolist()
-        return Timing(median, (high - low) / 2, len(times[name]), first[name], peaks.get(name))
-
-    ours, peers = ({name: timing(name) for name in group} for group in groups)
-    return Result(work.name, work.images, work.target, ours, peers)
+    return times
 
 
 def _duration(call: Callable[[], object]) -> float:

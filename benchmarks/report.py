@@ -51,11 +51,12 @@ def detail_table(results: Sequence[Result]) -> str:
             _number(1e3 * timing.median),
             f"{timing.first_call:.2f}",
             "" if timing.peak_bytes is None else f"{timing.peak_bytes / 2**20:,.0f}",
+            "" if timing.score is None else f"{timing.score:.3f}",
         ]
         for result in results
         for name, timing in (result.ours | result.peers).items()
     ]
-    return _table(["Work", "Contender", "ms", "First call, s", "Peak, MiB"], rows)
+    return _table(["Work", "Contender", "ms", "First call, s", "Peak, MiB", "Score"], rows)
 
 
 def scaling_table(results: Sequence[Result]) -> str:

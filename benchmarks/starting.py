@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.measure import Contender, Work
 from benchmarks.setting import Setting
-from gbgm_jax.train.logs import METRICS
+from gbgm_jax.train.metrics import METRICS
 
 _MAIN = str(Path(__file__).parents[1] / "main.py")
 

@@ -2,6 +2,9 @@
 
 # Each suite's module, and whether it runs by default on a CPU and on an accelerator.
 SUITES = {
+    "finetune_study": ("jobs", False, False),
+    "fast_study": ("jobs", False, False),
+    "commands": ("jobs", True, False),
     "baselines": ("masks", True, True),
     "augmentations": ("augmentations", True, True),
     "ours_alone": ("masks", True, True),
@@ -16,6 +19,8 @@ SUITES = {
     "interfaces": ("interfaces", True, False),
     "starts": ("starting", True, False),
 }
+# The suites that run if a flag names their data.
+STUDIES = {"flowers": "finetune_study", "cifar": "fast_study"}
 
 
 def default_suites(accelerated: bool) -> list[str]:

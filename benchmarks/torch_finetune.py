@@ -11,11 +11,12 @@ from pathlib import Path
 
 import timm
 import torch
-import transformers
 from torch import nn
 from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
+
+from benchmarks.torch_versions import network_inputs
 
 _BATCH, _DECAY, _SMOOTHING = 32, 0.05, 0.1
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -24,6 +25,8 @@ _BICUBIC = transforms.InterpolationMode.BICUBIC
 
 class _OnTheClassToken(nn.Module):
     def __init__(self, weights: str, classes: int) -> None:
+        import transformers  # noqa: PLC0415 - timm's side of a benchmark must not wait for it
+
         super().__init__()
         self.backbone = transformers.AutoModel.from_pretrained(weights)
         self.head = nn.Linear(self.backbone.config.hidden_size, classes)
@@ -51,12 +54,24 @@ def _optimizer(model: nn.Module, rate: float) -> torch.optim.Optimizer:
     return torch.optim.AdamW(groups, rate, fused=True)
 
 
-def finetune(folder: Path, weights: str, size: int, epochs: int, rate: float, seed: int) -> float:
-    """Trains the `weights` on `folder` at this `size` and `rate`, and returns the top-1."""
+def finetune(
+    folder: Path,
+    weights: str,
+    size: int,
+    epochs: int,
+    rate: float,
+    seed: int,
+    method: str = "none",
+) -> float:
+    """Trains the `weights` on `folder` at this `size` and `rate`, and returns the top-1.
+
+    `method` is as for `network_inputs`.
+    """
     torch.manual_seed(seed)
-    normalised = [transforms.ToTensor(), transforms.Normalize(_MEAN, _STD)]
     crop = transforms.RandomResizedCrop(size, (0.5, 1.0), interpolation=_BICUBIC)
-    augmented = transforms.Compose([crop, transforms.RandomHorizontalFlip(), *normalised])
+    augmented = transforms.Compose(
+        [crop, transforms.RandomHorizontalFlip(), transforms.PILToTensor()]
+    )
     training = ImageFolder(folder / "train", augmented)
     model, fraction = _model(weights, len(training.classes))
 
@@ -74,18 +89,22 @@ def finetune(folder: Path, weights: str, size: int, epochs: int, rate: float, se
     model.train()
     for _ in range(epochs):
         for images, labels in batches:
-            loss = nn.functional.cross_entropy(model(images), labels, label_smoothing=_SMOOTHING)
+            logits = model(network_inputs(images, _MEAN, _STD, method))
+            loss = nn.functional.cross_entropy(logits, labels, label_smoothing=_SMOOTHING)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
+            torch.clear_autocast_cache()
             schedule.step()
 
     central = [transforms.Resize(int(size / fraction), _BICUBIC), transforms.CenterCrop(size)]
-    scored = ImageFolder(folder / "val", transforms.Compose([*central, *normalised]))
+    scored = ImageFolder(folder / "val", transforms.Compose([*central, transforms.PILToTensor()]))
     model.eval()
+    right = 0
     with torch.inference_mode():
-        right = [(model(x).argmax(1) == y).sum().item() for x, y in DataLoader(scored, _BATCH)]
-    return sum(right) / len(scored)
+        for images, labels in DataLoader(scored, _BATCH):
+            right += (model(network_inputs(images, _MEAN, _STD)).argmax(1) == labels).sum().item()
+    return right / len(scored)
 
 
 def main() -> None:

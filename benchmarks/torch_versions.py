@@ -1,5 +1,7 @@
 """Batched PyTorch versions of what no peer has. `parity/` checks them against ours."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -7,6 +9,12 @@ from torch import nn
 
 def gbgm(images: torch.Tensor, block: int = 32, ratio: float = 0.1) -> torch.Tensor:
     """Two-stage GBGM on uint8 NCHW images whose sides `block` divides; holes are black."""
+    rows = _gbgm_rows(images, block, ratio).to(torch.uint8)[:, None, :, None]
+    return (images.view(*images.shape[:2], -1, block // 2, images.shape[3]) * rows).view_as(images)
+
+
+def _gbgm_rows(images: torch.Tensor, block: int, ratio: float) -> torch.Tensor:
+    """Which pixels to keep, with one row for each row of the finer blocks."""
     count, channels, height, width = images.shape
     half = block // 2
     bands = images.view(count, channels, height // half, half, width).sum((1, 3), dtype=torch.int32)
@@ -25,8 +33,27 @@ def gbgm(images: torch.Tensor, block: int = 32, ratio: float = 0.1) -> torch.Ten
         removed = int(ratio * left + 0.5)
         lowest = scores.masked_fill(~keep, torch.inf).flatten(1).topk(removed, largest=False)[1]
         keep, left = keep.flatten(1).scatter(1, lowest, False).view_as(totals), left - removed
-    rows = keep.repeat_interleave(half, 2).to(torch.uint8)[:, None, :, None]
-    return (images.view(count, channels, -1, half, width) * rows).view_as(images)
+    return keep.repeat_interleave(half, 2)
+
+
+def network_inputs(
+    images: torch.Tensor, mean: Sequence[float], std: Sequence[float], method: str = "none"
+) -> torch.Tensor:
+    """Normalises square uint8 NCHW images, and hides what a study's `method` does.
+
+    That is `none`, `cutout`, or two-stage `gbgm` with four blocks across, on half of the images.
+    """
+    count, side = len(images), images.shape[3]
+    shift, scale = (255 * torch.tensor(values).view(3, 1, 1) for values in (mean, std))
+    inputs = images.to(torch.float32, memory_format=torch.channels_last).sub_(shift).div_(scale)
+    if method == "gbgm":
+        rows = _gbgm_rows(images.contiguous(), side // 4, 0.1) | (torch.rand(count, 1, 1) < 0.5)
+        inputs *= rows.repeat_interleave(side // 8, 1)[:, None]
+    elif method == "cutout":
+        offsets = torch.arange(side) - torch.randint(side, (count, 2, 1)) + side // 4
+        outside = (offsets < 0) | (offsets >= side // 2)
+        inputs *= outside[:, :1, :, None] | outside[:, 1:, None, :]
+    return inputs
 
 
 def reuse(images: torch.Tensor, cells: tuple[int, int]) -> tuple[torch.Tensor, torch.Tensor]:

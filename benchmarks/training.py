@@ -10,7 +10,7 @@ import timm
 import torch
 
 from benchmarks import torch_versions
-from benchmarks.contenders import TORCH_DEVICE, of_jax, of_torch
+from benchmarks.contenders import DTYPES, TORCH_DEVICE, of_jax, of_torch
 from benchmarks.loading import timm_loader
 from benchmarks.measure import Contender, Work
 from benchmarks.setting import CLASSES, Setting
@@ -19,18 +19,7 @@ from gbgm_jax.config import base_config, override, resolve
 from gbgm_jax.train.trainer import Trainer
 
 SWIN = "swin_tiny_patch4_window7_224"
-# Without the instructions, bfloat16 is no side's best, and takes PyTorch a minute a step.
-_EMULATED = TORCH_DEVICE.type == "cpu" and not any(
-    present for name, present in torch.cpu.get_capabilities().items() if "bf16" in name
-)
-DTYPES = ("float32",) if _EMULATED else ("float32", "bfloat16")
-_CPU_TARGETS = {
-    "vit_base_patch16_224": 2,
-    SWIN: 2,
-    "cifar_resnet20": 1,
-    "resnet34": 1,
-    "efficientnet_b0": 1,
-}
+_NETWORKS = ("vit_base_patch16_224", SWIN, "cifar_resnet20", "resnet34", "efficientnet_b0")
 
 
 class Ours:
@@ -134,12 +123,12 @@ class _Recipe:
 
 
 def steps(setting: Setting) -> Iterator[Work]:
-    for name, target in _CPU_TARGETS.items():
+    for name in _NETWORKS:
         recipe = _Recipe(setting, name)
         ours = {dtype: recipe.ours({"train.dtype": dtype}).step() for dtype in DTYPES}
         library = "PyTorch" if recipe.cifar else "timm"
         peers = {f"{library}, {dtype}": recipe.on_one_batch(recipe.peer(dtype)) for dtype in DTYPES}
-        yield Work(f"step: {recipe.title}", recipe.batch_size, ours, peers, target)
+        yield Work(f"step: {recipe.title}", recipe.batch_size, ours, peers, 1)
 
 
 def epochs(setting: Setting) -> Iterator[Work]:
