@@ -59,6 +59,12 @@ class Devices:
         require(not count or jax.process_count() == 1, "train.devices must be 0 on several hosts")
         return cls(local[: count or None], current_target())
 
+    def at_most(self, count: int) -> "Devices":
+        """The first `count` of them. With a `count` of 0, or on several hosts, it is all."""
+        if not count or jax.process_count() > 1:
+            return self
+        return dataclasses.replace(self, local=self.local[:count])
+
     @property
     def total(self) -> int:
         """The number of devices on all hosts together."""

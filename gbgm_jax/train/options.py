@@ -47,7 +47,7 @@ class TrainOptions(FittingOptions):
     accumulate: int = option(1, require_positive)
     """How many micro-batches it is split into."""
     devices: int = option(0, use=Use.INCIDENTAL)
-    """How many devices to use; 0 is all."""
+    """How many devices to use; 0 is all, but no more than a batch has examples."""
     sync_batch_norm: bool = True
     """Share BatchNorm's statistics [between devices](accelerators.md#keeping-a-device-busy)."""
     steps_per_call: int = option(0, use=Use.INCIDENTAL)

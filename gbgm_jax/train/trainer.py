@@ -48,6 +48,8 @@ class Trainer:
         train, data = settings.train, settings.data
         self.dataset = dataset = dataset or settings.open_dataset()
         self.devices = devices or Devices.first(train.devices)
+        if not train.devices:  # A recipe with a small batch must run on a large machine too.
+            self.devices = self.devices.at_most(train.batch_size // train.accumulate)
         parts = self.devices.total * train.accumulate
         require(
             train.batch_size % parts == 0,

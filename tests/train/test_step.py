@@ -3,6 +3,7 @@ import jax
 import numpy as np
 import pytest
 
+from gbgm_jax.errors import InputError
 from gbgm_jax.train.step import training_inputs
 from tests.helpers import KEY, noise, small_trainer
 
@@ -167,3 +168,13 @@ def test_label_smoothing(folder):
     log_probs = np.asarray(jax.nn.log_softmax(logits))
     expected = -(0.7 * log_probs[ROWS, LABELS] + 0.3 * log_probs.mean(1)).sum()
     assert task.loss(variables, inputs, KEY).total == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_batch_smaller_than_the_machine_takes_a_device_for_each_example(folder):
+    assert small_trainer(folder, {"train.devices": 0, "train.batch_size": 2}).devices.total == 2
+    for overrides in (
+        {"train.devices": 4, "train.batch_size": 2},
+        {"train.devices": 0, "train.batch_size": 6},
+    ):
+        with pytest.raises(InputError, match="must be a multiple of 4"):
+            small_trainer(folder, overrides)
