@@ -13,6 +13,13 @@ from benchmarks.setting import Setting
 from gbgm_jax.train.metrics import METRICS
 
 _MAIN = str(Path(__file__).parents[1] / "main.py")
+_RECIPES = {
+    "cifar10_resnet": (),
+    "cifar10_fast:half": (),
+    "finetune": (),
+    "finetune:timm/resnet18.a1_in1k": (),
+    "imagenet_swin": ("model.pretrained=", "train.batch_size=2"),
+}
 
 
 def _start(scratch: Path, flags: Sequence[str], cache: Path | None) -> None:
@@ -31,16 +38,14 @@ def _work(setting: Setting, name: str, flags: Sequence[str]) -> Work:
     second = Contender(lambda: _start(setting.scratch, flags, setting.scratch / "cache"))
     first = Contender(lambda: _start(setting.scratch, flags, None))
     ours, peers = {"second start": second}, {"first start": first}
-    return Work(f"to the first step: {name}", 0, ours, peers, 2, in_process=False)
+    return Work(f"to the first step: {name}", 0, ours, peers, 2, in_process=False, repeats=1)
 
 
 def starts(setting: Setting) -> Iterator[Work]:
     yield _work(setting, "quickstart", ["--config=quickstart"])
-    if not (setting.small or setting.accelerated):
-        options = (
-            f"data.source={setting.class_folders(10)}",
-            "model.pretrained=",
-            "train.batch_size=2",
-        )
-        flags = ["--config=imagenet_swin", *(f"--config.{option}" for option in options)]
-        yield _work(setting, "imagenet_swin, batch 2", flags)
+    if setting.small or setting.accelerated:
+        return
+    source = f"--config.data.source={setting.class_folders(64)}"
+    for recipe, options in _RECIPES.items():
+        flags = [f"--config={recipe}", source, *(f"--config.{option}" for option in options)]
+        yield _work(setting, ", ".join([recipe, *options]), flags)
