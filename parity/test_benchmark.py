@@ -41,7 +41,7 @@ def test_a_studys_methods_hide_as_much_as_ours(method, options):
     planes = torch.from_numpy(images).permute(0, 3, 1, 2)
     hidden = torch_versions.network_inputs(planes, (0, 0, 0), (1, 1, 1), method) == 0
     keep = masks.MASKS[method](jax.random.key(0), images, **options)
-    assert hidden.float().mean().item() == pytest.approx(1 - keep.mean(), abs=0.01)
+    assert hidden.float().mean().item() == pytest.approx(1 - float(keep.mean()), abs=0.01)
 
 
 def test_the_fast_network_trains_as_many_parameters():
