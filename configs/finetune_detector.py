@@ -8,7 +8,7 @@ pretrained ResNet-18. WEIGHTS may be another backbone's, or a whole detector's, 
 `PekingU/rtdetr_r18vd` or an export. That keeps its architecture and its image size, and gets a new
 class head for your classes.
 
-On BCCD's test list the default reaches mAP@.5 of 0.877, in 33 minutes of one AVX2 core.
+On BCCD's test list the default reaches mAP@.5 of 0.880, in 14 minutes on two AVX2 cores.
 """
 
 from ml_collections import ConfigDict

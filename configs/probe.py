@@ -7,7 +7,7 @@ It runs the network once over the images, standardises the features, and fits a 
 The argument names the weights, which are DINOv2-small's by default. The run is an ordinary
 classifier's, so `eval`, `predict` and `export` work on it.
 
-With `facebook/vit-mae-base` at 112 px, 500 flower photos give 81.8% top-1, in 7 core-minutes.
+With `facebook/vit-mae-base` at 112 px, the flower photos give 87.2% top-1, in 19 core-minutes.
 """
 
 from ml_collections import ConfigDict
