@@ -14,7 +14,7 @@ import timm.data
 import torch
 from torch.utils.data import DataLoader
 
-_BATCH = 16  # Larger ones are slower on a CPU.
+_BATCH = 16
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ class InitialVariables:
     """Traces the `init` of `model` once, for any number of keys.
 
     Linen's `lazy_init` would compile each operation that the layers apply to their own weights, and
-    `jit` would compile a draw for each kernel. Either takes longer than compiling a training step.
+    `jit` would compile a draw for each kernel.
 
     Attributes:
         shapes: The shape and dtype of each variable, by its path.

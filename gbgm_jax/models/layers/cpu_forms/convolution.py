@@ -57,7 +57,7 @@ def convolve(
         return _product_of_patches(x, kernel, stride, dilation, pads)
     if stride > 1:
         return _large_strided(x, kernel, stride, dilation, pads)
-    if (size, stride) != (3, 1) or pads != ((dilation, dilation),) * 2:
+    if size != 3 or pads != ((dilation, dilation),) * 2:
         return xla()
     return _padded_three_by_three(x, kernel, dilation)
 
@@ -104,9 +104,11 @@ def _product_of_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return flat_product(tiles, kernel)
 
 
-def _shifts(x: jax.Array, size: int, stride: int, dilation: int, pads: Pads) -> list[jax.Array]:
-    """The input as each tap of the kernel sees it."""
-    x = jnp.pad(x, ((0, 0), *pads, (0, 0)))
+def shifts_of(
+    x: jax.Array, size: int, stride: int, dilation: int, pads: Pads, fill: float = 0
+) -> list[jax.Array]:
+    """The input, padded with `fill`, as each tap of a square window sees it, row by row."""
+    x = jnp.pad(x, ((0, 0), *pads, (0, 0)), constant_values=fill)
     height, width = (side - dilation * (size - 1) for side in x.shape[1:3])
     shifts = []
     for top, left in itertools.product(range(0, size * dilation, dilation), repeat=2):
@@ -121,7 +123,7 @@ def _sum_of_shifts(
 ) -> jax.Array:
     """A depthwise convolution. Under jit, its many slices are traced only once for each shape."""
     taps = kernel.reshape(-1, kernel.shape[-1]).astype(jnp.float32)
-    products = map(jnp.multiply, _shifts(x, len(kernel), stride, dilation, pads), taps)
+    products = map(jnp.multiply, shifts_of(x, len(kernel), stride, dilation, pads), taps)
     return functools.reduce(jnp.add, products).astype(x.dtype)
 
 

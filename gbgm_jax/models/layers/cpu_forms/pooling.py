@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
 
+from gbgm_jax.models.layers.cpu_forms.convolution import Pads, shifts_of
+
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def halving_max(x: jax.Array, size: int) -> jax.Array:
@@ -15,20 +17,13 @@ def halving_max(x: jax.Array, size: int) -> jax.Array:
     return functools.reduce(jnp.maximum, _taps(x, size))
 
 
-def pads_for_halving(x: jax.Array, size: int) -> list[tuple[int, int]]:
+def pads_for_halving(x: jax.Array, size: int) -> Pads:
     """The padding of the rows and columns of `x` that leaves `ceil(side / 2)` windows."""
-    return [(size - 2, side % 2) for side in x.shape[1:3]]
+    return tuple((size - 2, side % 2) for side in x.shape[1:3])
 
 
 def _taps(x: jax.Array, size: int) -> list[jax.Array]:
-    """The input as each place of a window sees it, row by row."""
-    x = jnp.pad(x, ((0, 0), *pads_for_halving(x, size), (0, 0)), constant_values=-jnp.inf)
-    height, width = (side - size + 1 for side in x.shape[1:3])
-    taps = []
-    for top, left in itertools.product(range(size), repeat=2):
-        end = (len(x), top + height, left + width, x.shape[3])
-        taps.append(jax.lax.slice(x, (0, top, left, 0), end, (1, 2, 2, 1)))
-    return taps
+    return shifts_of(x, size, 2, 1, pads_for_halving(x, size), fill=-jnp.inf)
 
 
 def _to_places(values: jax.Array, places: jax.Array, size: int) -> jax.Array:
