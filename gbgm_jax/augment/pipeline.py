@@ -80,6 +80,8 @@ class Augmentation:
         if pads_with_zeros or self.rotation or self.policy != "none":
             valid = self.follow(key, jnp.ones((*image.shape[:2], 1), jnp.uint8))[..., 0] > 0
         image = self._move(key, image, self.fill, geometry_only=False)
+        if valid is not None:  # Or XLA works the warp out again for each reader of its result.
+            image, valid = jax.lax.optimization_barrier((image, valid))
         if self.jitter:
             image = color_jitter(self._keys(key)[4], image, strength=self.jitter)
         if self.hue:

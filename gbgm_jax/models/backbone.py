@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gbgm_jax.errors import require
+from gbgm_jax.models.layers.cpu_forms.ordering import with_gradients_together
 from gbgm_jax.target import current_target
 
 CONSTANTS = "constants"  # The collection of variables that training never changes.
@@ -87,7 +88,11 @@ class Scope(nn.Module):
 
     @nn.compact
     def __call__(self, features: Features) -> Features:
-        return self.block(features, self.train)
+        if self.is_initializing() or not (self.train and current_target().is_cpu):
+            return self.block(features, self.train)
+        params, features = with_gradients_together((self.variables.get("params", {}), features))
+        run = nn.compact(lambda scope, inputs: scope.block(inputs, scope.train))
+        return nn.map_variables(run, "params", lambda _: {"params": params})(self, features)
 
 
 class Backbone(nn.Module):

@@ -15,7 +15,7 @@ _TILE, _PATCH = 4, 6
 _POINTS = (0, 1, -1, 2, -0.5)  # These round less than the usual ones, which end with -2.
 
 # Below these, the transforms cost more than the products save.
-_LEAST_CHANNELS, _LEAST_TILES = 64, 16
+_LEAST_CHANNELS, _LEAST_TILES = 32, 16
 _LEAST_FILLED = 1 / 2
 
 
