@@ -48,8 +48,7 @@ class Feed:
         self.batch_bytes = size * len(self._share)
         # With several hosts, each reads only its share.
         fits = size * examples.count <= resident_bytes and jax.process_count() == 1
-        self._resident = fits and not examples.random
-        self.resident_bytes = size * examples.count if self._resident else 0
+        self.resident_bytes = size * examples.count if fits and not examples.random else 0
         self._take = devices.map(lambda store, rows: jax.tree.map(lambda a: a[rows], store))
 
     @functools.cached_property
@@ -93,7 +92,7 @@ class Feed:
             padding = [arrays[-1]] * (depth - len(arrays))
             return np.stack([*arrays, *padding], axis=1)
 
-        if self._resident:
+        if self.resident_bytes:
             for span in spans:
                 chosen = [self._chosen(seed, step) for step in span]
                 indices = padded_stack(*(self._devices.shard(indices) for indices, _ in chosen))
@@ -123,7 +122,7 @@ class Feed:
         return self._devices.shard(self._examples.marks(seed, indices, places))
 
     def _batches(self, choose: Choice, steps: range, seed: int) -> Iterator[Batch]:
-        if self._resident:
+        if self.resident_bytes:
             store = self._store
             return (self._take(store, self._devices.shard(choose(step)[0])) for step in steps)
         batches = load_batches(self._examples, choose, steps, seed, self._workers)

@@ -11,13 +11,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
+from gbgm_jax import models
 from gbgm_jax.models.backbones.restormer import _channel_attention
 from gbgm_jax.models.layers.basic import max_pool
 from gbgm_jax.models.layers.cpu_forms import convolution
 from gbgm_jax.models.layers.cpu_forms.convolution import convolve
+from gbgm_jax.models.layers.cpu_forms.ordering import with_gradients_together
 from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product, flat_product
 from gbgm_jax.models.layers.cpu_forms.winograd import suits_winograd
-from tests.helpers import H100
+from tests.helpers import H100, KEY
 
 NHWC = ("NHWC", "HWIO", "NHWC")
 PADDINGS = st.sampled_from(["SAME", "VALID", "SAME_LOWER"])
@@ -68,7 +70,7 @@ def requests_for(draw, form):
         padding = draw(st.sampled_from(["VALID", [(0, 0), (0, 0)]]))
     elif form == "winograd":
         rows, cols = draw(st.sampled_from([(8, 8), (7, 10), (7, 7), (11, 6)]))
-        count, inputs, outputs = 8, 62 + inputs, 62 + outputs
+        count, inputs, outputs = 8, 30 + inputs, 62 + outputs
     elif form == "_three_by_three":
         dilation = draw(st.sampled_from([1, 2, 6]))
         padding = draw(st.sampled_from(["SAME", [(dilation, dilation)] * 2]))
@@ -95,7 +97,7 @@ def requests_for(draw, form):
         "_product_of_patches",
         "_large_strided",
         "_depthwise",
-        "_sum_of_shifts",
+        "_tap_by_tap",
         "_three_by_three",
         "winograd",
     ],
@@ -150,6 +152,35 @@ def test_a_pool_gives_each_windows_gradient_to_its_first_maximum(size, sides):
     assert_same_with_derivatives(functools.partial(max_pool, size=size), flaxs, [x])
     with H100.chosen():
         np.testing.assert_array_equal(max_pool(x, size), flaxs(x))
+
+
+def test_tied_gradients_keep_their_values_and_leave_a_frozen_weight_out():
+    def loss(x, live, frozen, tie):
+        x, live, frozen = tie((x, live, jax.lax.stop_gradient(frozen)))
+        return jnp.sin(x @ live @ frozen).sum()
+
+    arrays, gradient = normal((2, 3), (3, 4), (4, 5)), jax.grad(loss, (0, 1, 2))
+    tied = functools.partial(gradient, tie=with_gradients_together)
+    for ours, exact in zip(tied(*arrays), gradient(*arrays, tie=lambda tree: tree), strict=True):
+        np.testing.assert_array_equal(ours, exact)
+    equations = jax.make_jaxpr(tied)(*arrays).eqns
+    (barrier,) = (one for one in equations if one.primitive.name == "optimization_barrier")
+    assert [value.aval.shape for value in barrier.invars] == [(2, 3), (3, 4)]
+
+
+def test_remat_saves_most_of_a_steps_memory():
+    def scratch_bytes(remat):
+        model, images = models.create("cifar_resnet32", 3, remat=remat), jnp.zeros((16, 16, 16, 3))
+        variables = jax.eval_shape(model.init, KEY, images)
+
+        def loss(variables, images):
+            return model.apply(variables, images, train=True, mutable=["batch_stats"])[0].sum()
+
+        lowered = jax.jit(jax.grad(loss)).lower(variables, images)
+        as_commands_do = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+        return lowered.compile(as_commands_do).memory_analysis().temp_size_in_bytes
+
+    assert scratch_bytes(remat=True) < 0.6 * scratch_bytes(remat=False)
 
 
 NO_FORM = {

@@ -45,9 +45,7 @@ def convolve(
         return xla()
 
     if options.get("feature_group_count", 1) > 1:
-        if stride == 1:
-            return _depthwise(x, kernel, dilation, pads)
-        return _sum_of_shifts(x, kernel, stride, dilation, pads)
+        return _depthwise(x, kernel, stride, dilation, pads)
     if size == stride == reach + 1 and not np.any(pads):
         return _product_of_tiles(x, kernel)
     # XLA takes a path 100 times slower when the grid, or its gradient, is smaller than the kernel.
@@ -127,26 +125,47 @@ def _sum_of_shifts(
     return functools.reduce(jnp.add, products).astype(x.dtype)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
-def _depthwise(x: jax.Array, kernel: jax.Array, dilation: int, pads: Pads) -> jax.Array:
-    return _sum_of_shifts(x, kernel, 1, dilation, pads)
+def _tap_by_tap(
+    x: jax.Array, kernel: jax.Array, stride: int, dilation: int, pads: Pads
+) -> jax.Array:
+    """`_sum_of_shifts` as a loop, whose kernel gradient is one small program for any kernel."""
+    size, reach = len(kernel), dilation * (len(kernel) - 1)
+    x = jnp.pad(x, ((0, 0), *pads, (0, 0)))
+    window = (len(x), x.shape[1] - reach, x.shape[2] - reach, x.shape[3])
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # Or every shift would be kept.
+    def term(corner: jax.Array, tap: jax.Array) -> jax.Array:
+        shift = jax.lax.dynamic_slice(x, (0, *corner, 0), window, allow_negative_indices=False)
+        return jax.lax.slice(shift, (0, 0, 0, 0), window, (1, stride, stride, 1)) * tap
+
+    corners = dilation * np.int32(list(np.ndindex(size, size)))
+    taps = kernel.reshape(size * size, -1).astype(jnp.float32)
+    zeros = jnp.zeros_like(jax.eval_shape(term, corners[0], taps[0]))
+    total, _ = jax.lax.scan(lambda total, one: (total + term(*one), None), zeros, (corners, taps))
+    return total.astype(x.dtype)
+
+
+_depthwise = jax.custom_jvp(_sum_of_shifts, nondiff_argnums=(2, 3, 4))
 
 
 @_depthwise.defjvp
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _depthwise_tangent(dilation: int, pads: Pads, primals: Pair, tangents: Pair) -> Pair:
-    """Transposed twice, so that gradients shift the cotangent and keep no shifts of the input."""
-    output = _depthwise(*primals, dilation, pads)
-    reach = dilation * (len(primals[1]) - 1)
-    rest = tuple((reach - before, reach - after) for before, after in pads)
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _depthwise_tangent(
+    stride: int, dilation: int, pads: Pads, primals: Pair, tangents: Pair
+) -> Pair:
+    (x, kernel), (dx, dkernel) = primals, tangents
+    output = _depthwise(x, kernel, stride, dilation, pads)
+    if stride == 1:  # Transposed twice, so that the gradient shifts the cotangent and pads once.
+        reach = dilation * (len(kernel) - 1)
+        rest = tuple((reach - before, reach - after) for before, after in pads)
 
-    def scattered(x: jax.Array, kernel: jax.Array) -> jax.Array:
         def adjoint(y: jax.Array) -> jax.Array:
             return _sum_of_shifts(y, kernel[::-1, ::-1], 1, dilation, rest)
 
-        return jax.linear_transpose(adjoint, output)(x)[0]
-
-    return output, jax.jvp(scattered, primals, tangents)[1]
+        by_input = jax.linear_transpose(adjoint, output)(dx)[0]
+    else:
+        by_input = _sum_of_shifts(dx, kernel, stride, dilation, pads)
+    return output, by_input + _tap_by_tap(x, dkernel, stride, dilation, pads)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
