@@ -34,7 +34,9 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
     from gbgm_jax.data.loader import CORES  # noqa: PLC0415
 
     photos, data_sets = image_paths([arguments.photos]), {k: vars(arguments)[k] for k in STUDIES}
-    given = setting.Setting(photos, scratch, arguments.small, data_sets, arguments.seeds)
+    given = setting.Setting(
+        photos, scratch, arguments.small, data_sets, arguments.seeds, arguments.earlier
+    )
     names = [STUDIES[name] for name, folder in data_sets.items() if folder]
     names += default_suites(given.accelerated)
     if arguments.suites:
@@ -69,6 +71,7 @@ def main() -> None:
     for flag, suite in STUDIES.items():
         parser.add_argument(f"--{flag}", type=Path, help=f"classes in splits, for {suite}")
     parser.add_argument("--seeds", type=int, default=3, help="for each method of those studies")
+    parser.add_argument("--earlier", type=Path, help="another checkout, whose starts to compare")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--small", action="store_true", help="tiny sizes, to check that it runs")
     arguments = parser.parse_args()

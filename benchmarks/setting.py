@@ -22,6 +22,7 @@ class Setting:
     """`small` shrinks every size, to check that the benchmark runs.
 
     `data_sets` are the folders that the studies train on, by their flags. Each gets `seeds`.
+    `earlier` is another checkout of this project.
     """
 
     photos: Sequence[str]
@@ -29,6 +30,7 @@ class Setting:
     small: bool
     data_sets: Mapping[str, Path | None]
     seeds: int
+    earlier: Path | None
 
     @property
     def accelerated(self) -> bool:

@@ -10,42 +10,50 @@ from pathlib import Path
 
 from benchmarks.measure import Contender, Work
 from benchmarks.setting import Setting
-from gbgm_jax.train.metrics import METRICS
+from gbgm_jax.train.metrics import read_rows
 
-_MAIN = str(Path(__file__).parents[1] / "main.py")
+_OURS = Path(__file__).parents[1]
+_FROM_SCRATCH = ("model.pretrained=", "train.batch_size=2")
 _RECIPES = {
+    "quickstart": (),
+    "quickstart:reconstruction": (),
+    "quickstart:segmentation": (),
+    "quickstart:detection": (),
+    "quickstart:tampering": (),
     "cifar10_resnet": (),
     "cifar10_fast:half": (),
     "finetune": (),
-    "finetune:timm/resnet18.a1_in1k": (),
-    "imagenet_swin": ("model.pretrained=", "train.batch_size=2"),
+    "finetune_deeplab": (),
+    "finetune_detector": (),
+    "imagenet_swin": _FROM_SCRATCH,
+    "imagenet_efficientnet_b0": _FROM_SCRATCH,
 }
+_SHARED = ("data.source=sample", "data.eval_limit=100", "train.log_every=1")
 
 
-def _start(scratch: Path, flags: Sequence[str], cache: Path | None) -> None:
-    run = Path(tempfile.mkdtemp(dir=scratch))
-    command = [sys.executable, _MAIN, *flags, "--config.train.log_every=1", f"--workdir={run}"]
-    cached = {"JAX_COMPILATION_CACHE_DIR": str(cache or run / "cache")}
-    with subprocess.Popen(command, env=os.environ | cached, stderr=subprocess.DEVNULL) as process:
-        while not ((run / METRICS).exists() and (run / METRICS).stat().st_size):
-            if process.poll() is not None:
-                raise RuntimeError(f"{command} stopped before its first step")
-            time.sleep(0.02)
-        process.kill()
+def _start(checkout: Path, flags: Sequence[str], cache: Path) -> Contender:
+    def call() -> None:
+        run = Path(tempfile.mkdtemp(dir=cache.parent))
+        command = [sys.executable, str(checkout / "main.py"), *flags, f"--workdir={run}"]
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+            while not any("train/loss" in row for row in read_rows(run)):
+                if process.poll() is not None:
+                    raise RuntimeError(f"{command} stopped before its first step")
+                time.sleep(0.02)
+            process.kill()
 
-
-def _work(setting: Setting, name: str, flags: Sequence[str]) -> Work:
-    second = Contender(lambda: _start(setting.scratch, flags, setting.scratch / "cache"))
-    first = Contender(lambda: _start(setting.scratch, flags, None))
-    ours, peers = {"second start": second}, {"first start": first}
-    return Work(f"to the first step: {name}", 0, ours, peers, 2, in_process=False, repeats=1)
+    return Contender(call)
 
 
 def starts(setting: Setting) -> Iterator[Work]:
-    yield _work(setting, "quickstart", ["--config=quickstart"])
-    if setting.small or setting.accelerated:
-        return
-    source = f"--config.data.source={setting.class_folders(64)}"
-    for recipe, options in _RECIPES.items():
-        flags = [f"--config={recipe}", source, *(f"--config.{option}" for option in options)]
-        yield _work(setting, ", ".join([recipe, *options]), flags)
+    """On the bundled sample. A cold start is held against that of `setting.earlier`."""
+    brief = setting.small or setting.accelerated
+    for number, recipe in enumerate(["quickstart"] if brief else _RECIPES):
+        options = [f"--config.{option}" for option in (*_SHARED, *_RECIPES[recipe])]
+        flags, peers = [f"--config={recipe}", *options], {}
+        ours = {"ours": _start(_OURS, flags, setting.scratch / f"cache{number}")}
+        if setting.earlier:
+            peers["earlier"] = _start(setting.earlier, flags, setting.scratch / f"earlier{number}")
+        yield Work(f"cold start: {recipe}", 0, ours, peers, 2, in_process=False, repeats=0)
+        yield Work(f"warm start: {recipe}", 0, ours, in_process=False, repeats=0)

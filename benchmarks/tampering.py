@@ -20,7 +20,6 @@ def tampering(setting: Setting) -> Iterator[Work]:
         "data.source": _as_pages(setting, 2 * side),
         "data.image_size": side,
         "model.name": "restormer_small" if setting.small else "restormer",
-        "model.remat": setting.accelerated,
         "train.batch_size": count,
     }
     ours = Ours(options, load_config("doctamper_adcd"))
