@@ -9,11 +9,16 @@ CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 INSTALL_WHEEL := pip install --quiet --no-deps --force-reinstall --no-index --find-links dist gbgm-jax
 
-.PHONY: demo test wheel parity benchmark gpu-check lint requirements
+.PHONY: demo docs test wheel parity benchmark gpu-check lint requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/python main.py --config=configs/quickstart.py
-	$(BIN)/python main.py preview --config=configs/quickstart.py --workdir=runs/quickstart
+	$(BIN)/python main.py demo
+	@echo "First run 'source $(BIN)/activate', which gives you the gbgm command."
+
+# It fails on a broken link, and on a docstring that cannot be read.
+docs: $(VENV)/.installed
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env docs site
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
@@ -70,6 +75,6 @@ $(CUDA_VENV)/.installed: requirements.txt
 
 # Needs uv. The pins are the latest releases, and hold for every supported Python and platform.
 requirements:
-	uv pip compile pyproject.toml --extra all --extra dev --extra notebooks \
+	uv pip compile pyproject.toml --extra all --extra dev --extra docs --extra notebooks \
 		--universal --python-version 3.12 --upgrade --no-annotate \
 		--custom-compile-command "make requirements" --quiet -o requirements.txt

@@ -4,7 +4,7 @@
     python main.py --config=configs/ade20k_deeplab.py:efficientnet_b0 --config.data.source=DIR
 
 The paper reports gains in mIoU of 1.22 on ResNet-101 and 1.83 on a light backbone that it does not
-name; ours are efficientnet_b0 and resnet18. This recipe has not been run at full size.
+name; ours are efficientnet_b0 and resnet18.
 
 The paper keeps each network's usual recipe: SGD at 0.01 with polynomial decay, and 160,000 steps on
 16 crops of 512 px, with the auxiliary head under which ADE20K's figures are reported. Our choices:

@@ -3,9 +3,9 @@
     python main.py --config=configs/ade20k_segformer.py --config.data.source=ADEChallengeData2016
     python main.py --config=configs/ade20k_segformer.py:b4 --config.data.source=DIR
 
-The paper reports gains in mIoU of 1.28 on B0 and 0.71 on B4. This recipe has not been run at full
-size. SegFormer's published scores start from an encoder trained on ImageNet, whose weights are for
-non-commercial use; name a safetensors copy in `model.pretrained`, or it starts from scratch.
+The paper reports gains in mIoU of 1.28 on B0 and 0.71 on B4. SegFormer's published scores start
+from an encoder trained on ImageNet, whose weights are for non-commercial use; name a safetensors
+copy in `model.pretrained`, or it starts from scratch.
 
 SegFormer's own recipe: AdamW at 6e-5, ten times that for the decoder, 1,500 steps of warm-up and
 linear decay. The data and the steps are those of `ade20k_deeplab.py`.

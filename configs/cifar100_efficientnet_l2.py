@@ -2,8 +2,8 @@
 
     python main.py --config=configs/cifar100_efficientnet_l2.py
 
-The paper reports 94.95% top-1 (94.79% without the mask). This recipe has not been run at full size.
-Its 480 million parameters need about 10 GiB on a GPU.
+The paper reports 94.95% top-1 (94.79% without the mask). Its 480 million parameters need about 10
+GiB on a GPU.
 
 From the paper: 30 epochs, SAM, cosine decay, weight decay 1e-5, crops and flips. Our choices: Noisy
 Student weights, which that score implies; rho 0.1; SGD at 0.004 with momentum; batch 64, as four

@@ -2,8 +2,6 @@
 
     python main.py --config=configs/cifar100_fast.py --config.data.source=DIR
     python main.py --config=configs/cifar100_fast.py:half --config.data.source=DIR
-
-This recipe has not been run at full length.
 """
 
 from ml_collections import ConfigDict

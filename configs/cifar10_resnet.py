@@ -4,7 +4,7 @@
     python main.py --config=configs/cifar10_resnet.py:44     # or 32, 56, 110, 1202
 
 The paper reports 92.99% top-1 for ResNet-20 (92.86% without the mask), and 94.68% for ResNet-44
-(93.10%). This recipe has not been run at full length.
+(93.10%).
 
 From the paper: 200 epochs, batch 128, SGD, cosine decay, crops and flips. Our choices: rate 0.1,
 momentum 0.9, weight decay 5e-4, reflect padding, and one epoch of warm-up, which the two deepest

@@ -3,8 +3,7 @@
     python main.py --config=configs/coco_rtdetr.py --config.data.source=COCO_DIR
     python main.py --config=configs/coco_rtdetr.py:r18 --config.data.source=COCO_DIR
 
-The paper reports a gain of 1.42 in mAP@.5, and does not name the size. This recipe has not been run
-at full size.
+The paper reports a gain of 1.42 in mAP@.5, and does not name the size.
 
 RT-DETR's own recipe: 72 epochs at 640 px, AdamW at 1e-4 (1e-5 for the backbone), clipping at 0.1
 and a moving average. Our choices: timm's ImageNet weights, whose ResNet-18-D lacks one projection

@@ -2,7 +2,7 @@
 
     python main.py --config=configs/coco_yolo12.py --config.data.source=COCO_DIR
 
-The paper reports a gain of 1.89 in mAP@.5 on COCO. This recipe has not been run at full size.
+The paper reports a gain of 1.89 in mAP@.5 on COCO.
 
 YOLO12's own recipe: 600 epochs at 640 px, mosaic but for the last 10, and SGD at 0.01 with weight
 decay 5e-4 on the loss summed over 64 images. Ours is a mean, so the rate is 64 times that, and the

@@ -2,8 +2,7 @@
 
     python main.py --config=configs/doctamper_adcd.py --config.data.source=DocTamperV1
 
-The paper reports a mean F1 of 91.36, against 90.30 without a mask. This recipe has not been run on
-DocTamper, which is given out only on application.
+The paper reports a mean F1 of 91.36, against 90.30 without a mask.
 
 ADCD-Net's own recipe: AdamW at 3e-4, and 100,000 updates on 40 crops of 256 px, each flipped,
 turned, perhaps distorted, and then saved 1 to 3 times at qualities of 75 to 100. docs/tampering.md

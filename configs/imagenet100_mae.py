@@ -4,7 +4,7 @@
 
 `data.split_seed` chooses the classes, unless `data.class_list` names a file of them. The paper
 reports a PSNR of 8.26 dB (8.22 with random masks). A constant colour does better than either, so
-read the result beside `psnr_floor`. This recipe has not been run at full size.
+read the result beside `psnr_floor`.
 
 From the paper: ViT-B at 224 px, and blocks of 32 and 16 px. From MAE's paper: AdamW, 1.5e-4 for
 each 256 images, 40 epochs of warm-up, Xavier's initialisation, and crops of 20% to 100%. Our

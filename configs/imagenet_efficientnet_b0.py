@@ -2,7 +2,7 @@
 
     python main.py --config=configs/imagenet_efficientnet_b0.py --config.data.source=DIR
 
-The paper reports 74.68% top-1 (74.31% without the mask). This recipe has not been run at full size.
+The paper reports 74.68% top-1 (74.31% without the mask).
 
 From the paper: 30 epochs, batch 64, AdamW at 1e-4 with weight decay 1e-5, cosine decay, a plain
 resize to 224 px, flips, "mild" jitter and "small" rotations. Our choices: pretrained weights, which

@@ -3,8 +3,7 @@
     python main.py --config=configs/imagenet_swin.py --config.data.source=DIR
 
 The paper reports 80.78% top-1 (80.31% without the mask). The weights start at 81.39% under timm's
-own crop, so read the result beside the evaluation at step 0. This recipe has not been run at full
-size.
+own crop, so read the result beside the evaluation at step 0.
 
 From the paper: AdamW, warm-up and cosine decay, and the inputs of `imagenet_efficientnet_b0.py`.
 Our choices: that config's 30 epochs, batch and weight decay; rate 2e-5; one epoch of warm-up;

@@ -7,13 +7,12 @@ imagenet; the last two also need --config.data.source=DIR. For the plain baselin
 --config.model.maskanynet.enabled=false and another --workdir.
 
 For ResNet-34 the paper reports gains in top-1 of 1.56, 1.78, 2.08 and 1.45 points on the four sets.
-None of these recipes has been run at full size.
 
-From the paper: 300 epochs on CIFAR, 200 on ImageNet, and each network's "usual" recipe. All else
-is our choice: 200 epochs on Tiny-ImageNet; stride-1 stems and small patches at 32 and 64 px; SGD
-for the CNNs. The transformers get AdamW, RandAugment, Mixup or CutMix, label smoothing and
-stochastic depth, as in DeiT's and Swin's recipes. Their Random Erasing is left out, because masks
-are what is being compared. A third argument, 224, resizes small images for the standard networks.
+From the paper: 300 epochs on CIFAR, 200 on ImageNet, and each network's "usual" recipe. All else is
+our choice: 200 epochs on Tiny-ImageNet; stride-1 stems and small patches at 32 and 64 px; SGD for
+the CNNs. The transformers get AdamW, RandAugment, Mixup or CutMix, label smoothing and stochastic
+depth, as in DeiT's and Swin's recipes. Their Random Erasing is left out, because masks are what is
+being compared. A third argument, 224, resizes small images for the standard networks.
 """
 
 from ml_collections import ConfigDict

@@ -7,9 +7,9 @@
     python main.py compare --config=configs/study_gbgm.py:6 --config.data.source=DIR
     python main.py compare --config=configs/study_gbgm.py:7 --config.data.source=DIR
 
-NETWORK is efficientnet_b0 or swin. None of these studies has been run at full size. The paper gives
-no spread. Its Table V has the same figure for AutoAugment and GridMask on EfficientNet-B0, and its
-Table VII the same ten for Random Erasing and AutoAugment.
+NETWORK is efficientnet_b0 or swin. The paper gives no spread. Its Table V has the same figure for
+AutoAugment and GridMask on EfficientNet-B0, and its Table VII the same ten for Random Erasing and
+AutoAugment.
 """
 
 from ml_collections import ConfigDict

@@ -4,8 +4,7 @@
 
 STUDY is gain (Tables 2 and 3), parts (Table 4), strategies (Table 5), fusion (Table 6) or ratios
 (Figure 4, which it draws as sweep.png). NETWORK and DATA are those of `maskanynet.py`; the paper's
-ablations use imagenet. The report shows the gains in top-1 that the paper's text states. None of
-these studies has been run at full size.
+ablations use imagenet. The report shows the gains in top-1 that the paper's text states.
 
 Table 7 is `study_maskanynet.py:detection,NETWORK,DATA`, with the gains in mAP@.5. NETWORK is
 yolo12, rtdetr_r50 or rtdetr_r18, and DATA is coco or voc.

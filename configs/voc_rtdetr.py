@@ -3,7 +3,7 @@
     python main.py --config=configs/voc_rtdetr.py --config.data.source=VOCdevkit
 
 The paper reports a gain of 1.32 in mAP@.5. This is `coco_rtdetr.py`, with its sizes and a shorter
-warm-up for the smaller set. It has not been run at full size.
+warm-up for the smaller set.
 """
 
 from ml_collections import ConfigDict

@@ -2,8 +2,7 @@
 
     python main.py --config=configs/voc_yolo12.py --config.data.source=VOCdevkit
 
-The paper reports a gain of 1.68 in mAP@.5. This is `coco_yolo12.py` for 300 epochs, our choice. It
-has not been run at full size.
+The paper reports a gain of 1.68 in mAP@.5. This is `coco_yolo12.py` for 300 epochs, our choice.
 """
 
 from ml_collections import ConfigDict

@@ -1,3 +1,5 @@
+import ast
+import doctest
 import importlib
 import inspect
 import re
@@ -7,7 +9,7 @@ import pytest
 from gbgm_jax import augment, masks
 from gbgm_jax.config import base_config, flatten
 from tests.helpers import ROOT
-from tools import config_table
+from tools import config_table, notebook_setup
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,6 +31,27 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted((ROOT / "gbgm_jax").rglob("*.py")) if ">>> " in path.read_text()],
+    ids=lambda path: path.stem,
+)
+def test_the_docstrings_examples_run(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # From the source, since doctest does not find a function that is under `jit`.
+    nodes = ast.walk(ast.parse(path.read_text()))
+    texts = (ast.get_docstring(node) or "" for node in nodes if isinstance(node, ast.FunctionDef))
+    test = doctest.DocTestParser().get_doctest("\n\n".join(texts), {}, path.name, str(path), 0)
+    results = doctest.DocTestRunner().run(test)
+    assert results.attempted and not results.failed
+
+
+@pytest.mark.parametrize("path", notebook_setup.NOTEBOOKS, ids=lambda path: path.stem)
+def test_the_notebooks_setup_is_up_to_date(path):
+    """`python -m tools.notebook_setup` writes it."""
+    assert path.read_text() == notebook_setup.updated_notebook(path)
 
 
 def test_the_table_of_keys_is_up_to_date():

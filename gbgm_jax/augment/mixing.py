@@ -165,6 +165,15 @@ def cutmix(
 
     Returns:
         Images of the same shape and dtype, and float labels.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gbgm_jax import augment
+        >>> images, labels = jnp.ones((4, 32, 32, 3)), jnp.eye(4)
+        >>> images, labels = augment.cutmix(jax.random.key(0), images, labels)
+        >>> bool(jnp.allclose(labels.sum(axis=1), 1))
+        True
     """
     _require_a_batch(images, labels, prob)
     partner, share, place = _draws(key, len(images), alpha, prob)

@@ -140,5 +140,13 @@ def trivialaugment(
 
     Returns:
         Images of the same shape and dtype. Floats come back in steps of 1/255.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gbgm_jax import augment
+        >>> images = jnp.zeros((4, 32, 32, 3), jnp.uint8)
+        >>> augment.trivialaugment(jax.random.key(0), images).shape
+        (4, 32, 32, 3)
     """
     return perform_all(images, draw_trivial(key, *images.shape[:2]), fill, geometry_only)

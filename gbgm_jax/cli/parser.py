@@ -50,6 +50,10 @@ def _build() -> argparse.ArgumentParser:
         sub.add_argument("--weights", help="an export or a Hugging Face id, in place of a run")
         return sub
 
+    demo = commands.add_parser("demo", help="draw what GBGM and MaskAnyNet do to a photo")
+    demo.add_argument("photo", nargs="?", help="default: a portrait of Grace Hopper")
+    demo.add_argument("--out", type=Path, default=Path("demo.png"), help="default demo.png")
+
     train = command("train", "train, or resume, a run")
     train.add_argument("--coordinator", help="for several hosts: HOST:PORT of host 0, or auto")
     train.add_argument("--hosts", type=int, help="how many hosts there are")

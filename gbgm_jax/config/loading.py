@@ -38,6 +38,12 @@ def load_config(spec: str, overrides: Values | None = None) -> ConfigDict:
 
     Returns:
         The config.
+
+    Example:
+        >>> from gbgm_jax.config import load_config
+        >>> config = load_config("cifar10_resnet:44", {"mask.gbgm.ratio": 0.2})
+        >>> config.model.name, config.mask.gbgm.ratio
+        ('cifar_resnet44', 0.2)
     """
     file, _, text = spec.partition(":")
     path, bundled = Path(file), bundled_configs()

@@ -21,6 +21,13 @@ def apply(images: jax.Array, keep: jax.Array, fill: ArrayLike = 0) -> jax.Array:
 
     Returns:
         The masked images, in the dtype of `images`.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from gbgm_jax import masks
+        >>> image = jnp.full((1, 2, 3), 200, jnp.uint8)
+        >>> masks.apply(image, jnp.array([[True, False]]), fill=128).tolist()
+        [[[200, 200, 200], [128, 128, 128]]]
     """
     fits = images.ndim >= 3 and keep.shape[-2:] == images.shape[-3:-1]
     require(fits, f"a mask of shape {keep.shape} does not fit images of shape {images.shape}")

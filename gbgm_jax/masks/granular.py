@@ -41,6 +41,15 @@ def gbgm(
 
     Returns:
         Boolean `[..., H, W]`; True means keep.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gbgm_jax import masks
+        >>> image = jnp.zeros((8, 8, 3), jnp.uint8).at[:, 5].set(255)  # Only the left is flat.
+        >>> keep = masks.gbgm(jax.random.key(0), image, block_size=4, ratio=0.5)
+        >>> keep[0].tolist()
+        [False, False, False, False, True, True, True, True]
     """
     grids = _stage_grids(images, block_size, stages)
     keep = _remove_lowest(key, grids, score_grids(images, grids, score, valid), ratio, valid)

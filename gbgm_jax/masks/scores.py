@@ -90,6 +90,13 @@ def block_scores(
     Returns:
         The score of each pixel's block, as float32 `[..., H, W]` in the images' units. A flat block
         scores 0.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from gbgm_jax import masks
+        >>> flat = jnp.full((8, 8, 3), 90, jnp.uint8)
+        >>> float(masks.block_scores(flat, block_size=4).max())
+        0.0
     """
     require_channels_last(images.shape)
 

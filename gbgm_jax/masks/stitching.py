@@ -91,6 +91,15 @@ def reuse(
 
     Returns:
         `keep`, as boolean `[..., H, W]`, and the reuse images, in the shape and dtype of `images`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gbgm_jax import masks
+        >>> images = jnp.ones((2, 32, 32, 3))
+        >>> keep, reused = masks.reuse(jax.random.key(0), images, strategy="patch")
+        >>> float(keep.mean()), reused.shape
+        (0.75, (2, 32, 32, 3))
     """
     require_choice("upsample", upsample, ("nearest", "bilinear"))
     keep, packed = stitch(

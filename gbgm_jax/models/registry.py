@@ -106,6 +106,16 @@ def create(
 
     Returns:
         The classifier, as a Linen module.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gbgm_jax import models
+        >>> model = models.create("cifar_resnet8", num_classes=10, maskanynet=True)
+        >>> images = jnp.zeros((1, 32, 32, 3))
+        >>> variables = model.init(jax.random.key(0), images)
+        >>> model.apply(variables, images).shape
+        (1, 10)
     """
     require_positive("num_classes", num_classes)
     if is_users_model(name):

@@ -45,6 +45,14 @@ def train(
         the count of `copies` of training images among those that were scored. Under
         `train.keep_best` the metrics are those of `best_step`, and `last_metrics` are added.
         Its `model` is the trained one, and a notebook shows its curves.
+
+    Example:
+        >>> from gbgm_jax.config import load_config
+        >>> from gbgm_jax.train import train
+        >>> config = load_config("quickstart", {"train.steps": 2, "data.eval_limit": 32})
+        >>> result = train(config, "runs/example")
+        >>> result["step"], result["metrics"]["count"]
+        (2, 32)
     """
     settings = resolve(config, data=data, model=model)
     settings.refuse_idle()
