@@ -12,6 +12,8 @@ def cache_compiled_programs() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
+    if not hasattr(os, "getuid"):  # On Windows, the check below cannot tell who may write there.
+        return
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gbgm_jax")
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)

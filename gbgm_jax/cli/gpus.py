@@ -54,10 +54,10 @@ def _installed_gpus() -> dict[str, str]:
 
 def _take(uuids: list[str], count: int, held: contextlib.ExitStack) -> list[str]:
     """Locks `count` GPUs or none, so that two shards never wait for each other."""
-    taken = []
+    taken, user = [], os.getuid() if hasattr(os, "getuid") else 0
     with contextlib.ExitStack() as attempt:
         for uuid in uuids:
-            name = f"gbgm-{os.getuid()}-{uuid.replace('/', '-')}.lock"
+            name = f"gbgm-{user}-{uuid.replace('/', '-')}.lock"
             with contextlib.suppress(BusyError):
                 attempt.enter_context(locked(Path(tempfile.gettempdir(), name), busy=uuid))
                 taken.append(uuid)

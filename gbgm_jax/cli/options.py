@@ -87,10 +87,9 @@ def trained_model(arguments: Namespace, use: Use = Use.PLAIN, also: Sequence[str
     after = override(from_dict(trained.settings.values), arguments.overrides)
     keys, free = declared_keys(), (*also, *_OF_THE_MACHINE)
     for name in arguments.overrides:
-        may_change = name in free or keys[name].use & use
-        require(
-            may_change or before[name] == after[name], f"{name} is fixed once a model is trained"
-        )
+        key = name if name in keys else name.rpartition(".")[0]  # As in `model.options.depth`.
+        may_change = key in free or keys[key].use & use
+        require(may_change or before[key] == after[key], f"{name} is fixed once a model is trained")
     trained = trained.with_overrides(arguments.overrides)
     trained.settings.refuse_idle(spared=free)
     return trained

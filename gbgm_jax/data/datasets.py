@@ -1,5 +1,6 @@
 """From `data.source` to a data set."""
 
+from gbgm_jax.data.levels import given_scaling
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -136,9 +137,7 @@ def scaling_of(train: Source, options: DataOptions) -> Scaling:
     takes_bands = isinstance(unwrapped(train)[0], FileSource | ArraySource)
     require(takes_bands or not options.bands, f"{options.source} has no images with bands")
     if options.levels:
-        pairs = len(options.levels) // 2
-        require(pairs in (1, options.bands), "data.levels must be one pair, or one for each band")
-        return Scaling(options.levels, bands=options.bands)
+        return given_scaling(options)
     if options.bands:
         return band_scaling(train, options.workers, options.bands)
     return EARLY if options.early_rules else find_scaling(train, options.workers)

@@ -1,5 +1,6 @@
 """The images on which a trained model is scored."""
 
+from gbgm_jax.data.levels import given_scaling
 import dataclasses
 from collections.abc import Sequence
 
@@ -38,7 +39,7 @@ class History:
 def scaling_for(source: Source, options: DataOptions, of_model: Scaling) -> Scaling:
     """The scaling of deep images for a trained model, whose own was `of_model`."""
     if options.levels:
-        return Scaling(options.levels, bands=options.bands)
+        return given_scaling(options)
     if of_model != Scaling():
         return of_model
     return find_scaling(source, options.workers, like_photos=True)

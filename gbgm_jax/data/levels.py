@@ -1,5 +1,6 @@
 """One range of levels for all of a set's deep images."""
 
+from gbgm_jax.data.options import DataOptions
 import io
 from typing import NamedTuple
 
@@ -152,3 +153,10 @@ def _range(values: np.ndarray, extremes: np.ndarray) -> tuple[float, float]:
     levels, reach = np.concatenate([values, extremes]), _FAR * (high - low)
     near = levels[(levels >= low - reach) & (levels <= high + reach)] if reach else levels
     return float(near.min()), float(near.max())
+
+
+def given_scaling(options: DataOptions) -> Scaling:
+    """The scaling by the `levels` that these `options` give."""
+    pairs = len(options.levels) // 2
+    require(pairs in (1, options.bands), "data.levels must be one pair, or one for each band")
+    return Scaling(options.levels, bands=options.bands)

@@ -91,8 +91,7 @@ class ModelOptions(Options):
     drop_path: float = option(0.0, below_one, when={"model.name": may_drop_paths})
     """The rate of stochastic depth in the last block."""
     remat: bool = option(False, use=Use.INCIDENTAL)
-    """Recompute activations to save memory. It saves none on a CPU; use `train.accumulate`
-    there."""
+    """Recompute activations to save memory."""
     frozen_stages: int = 0
     """This many leading stages keep their weights and statistics."""
     maskanynet: MaskAnyNetOptions = option(MaskAnyNetOptions())

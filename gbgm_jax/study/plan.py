@@ -73,7 +73,7 @@ class Run:
         scores = {**(assessment.scores if assessment else {}), **result["metrics"]}
         rows = [row for row in log if "train/loss" in row]
         spans = np.diff([row["step"] for row in rows], prepend=0)
-        removed = np.average([row["train/masked_fraction"] for row in rows], weights=spans)
+        removed = np.average([row.get("train/masked_fraction", 0) for row in rows], weights=spans)
         return Outcome(
             self.method,
             self.settings.seed,

@@ -1,5 +1,6 @@
 """How many seeds a study takes when it is asked for a precision."""
 
+from gbgm_jax.errors import require
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -64,5 +65,6 @@ def planned_runs(
 
     stop = Stop(study.seeds)
     if study.precision:
+        require(study.seeds <= study.max_seeds, "study.seeds must not be above study.max_seeds")
         stop = stop_for(study.precision / metric.scale, study.seeds, study.max_seeds, gaps_at)
     return runs_under(stop.seeds), stop

@@ -1,5 +1,6 @@
 """The task interface: everything that the trainer knows about what it trains."""
 
+from gbgm_jax.data import Source
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -17,7 +18,8 @@ class Loss(NamedTuple):
     Attributes:
         total: The loss. It is divided by the whole `weight`, or by 1 if that is less.
         weight: How many things it was summed over, such as images or labelled pixels.
-        metrics: What to log. Each is divided by the number of examples.
+        metrics: What to log. Each is divided by the number of examples. A study reports any
+            `masked_fraction` as the share that was removed.
         model_state: The collections other than `params`, such as BatchNorm's statistics.
         terms: Parts of `total` to log. Each is divided as that is.
     """
@@ -114,6 +116,9 @@ class Task(Protocol):
 
     def examples(self, dataset: Dataset) -> tuple[Examples, Examples]:
         """The training and the evaluation examples of `dataset`, which are made on the host."""
+
+    def examples_of(self, source: Source) -> Examples:
+        """The images of `source`, as evaluation sees them."""
 
     def abstract_variables(self) -> Variables:
         """The variables' shapes and dtypes, without making them."""

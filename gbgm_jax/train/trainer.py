@@ -99,8 +99,7 @@ class Trainer:
         if not self.evaluator.feed.resident_bytes and train.eval_every_epochs:
             scored.keep_up_to(self._cache_bytes)
         if dataset.choice:
-            choosing = dataclasses.replace(dataset, eval=dataset.choice)
-            self.chooser = evaluator(self.task.examples(choosing)[1])
+            self.chooser = evaluator(self.task.examples_of(dataset.choice))
         # Tracing raises any error in a mask's options now, before weights are made or fetched.
         example, rows = self.train_examples.make(0, None), np.arange(train.batch_size)
         batch = jax.tree.map(
