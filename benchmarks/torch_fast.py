@@ -27,9 +27,10 @@ def _read(folder: Path) -> Split:
     return torch.from_numpy(images).permute(0, 3, 1, 2), torch.tensor([label for _, label in files])
 
 
+@torch.autocast("cpu", enabled=False)  # In bfloat16, the least variances come out negative.
 def _whitening(images: torch.Tensor) -> nn.Module:
     patches = F.unfold(images, 2).transpose(1, 2).flatten(0, 1)
-    variances, directions = torch.linalg.eigh((patches.T @ patches).float() / len(patches))
+    variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
     basis = (directions / (variances + 5e-4).sqrt()).T.reshape(12, 3, 2, 2)
     layer = nn.Conv2d(3, 24, 2, bias=False)
     layer.weight = nn.Parameter(torch.cat([basis, -basis]), requires_grad=False)
