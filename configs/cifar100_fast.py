@@ -1,7 +1,7 @@
 """All of CIFAR-100 in minutes, with the recipe and the arguments of `cifar10_fast.py`.
 
-    python main.py --config=configs/cifar100_fast.py --config.data.source=DIR
-    python main.py --config=configs/cifar100_fast.py:half --config.data.source=DIR
+python main.py --config=configs/cifar100_fast.py --config.data.source=DIR
+python main.py --config=configs/cifar100_fast.py:half --config.data.source=DIR
 """
 
 from ml_collections import ConfigDict

@@ -6,7 +6,7 @@
 
 On lossless CIFAR-10 the first command reached 93.27% top-1, on one view of each test image, in 29
 minutes on two cores of a shared AMD EPYC. `half` has half the width and takes a third of the time.
-`long` trains for 40 epochs, and has not been run. `half,long` combines them.
+`long` trains for 40 epochs, and has no measured score. `half,long` combines them.
 
 The recipe follows Keller Jordan's airbench (arXiv 2404.00498) in its Muon version. Ours has a batch
 of 256 in place of 2,000, so that it fits in a few gigabytes, and its rates are scaled to match.

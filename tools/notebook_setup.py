@@ -27,8 +27,8 @@ if not importlib.util.find_spec("gbgm_jax"):
         source = "git+" + ADDRESS.removeprefix("git+")
     else:
         sys.exit("Set ADDRESS, or upload the project's wheel, and run this cell again.")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", f"gbgm-jax @ {{source}}", "ipywidgets"]
-    done = subprocess.run(pip, capture_output=True, text=True)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "ipywidgets"]
+    done = subprocess.run([*pip, f"gbgm-jax @ {{source}}"], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     importlib.invalidate_caches()"""
