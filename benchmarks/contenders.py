@@ -7,7 +7,7 @@ import jax
 import torch
 
 from benchmarks.measure import Contender
-from gbgm_jax.data.loader import CORES
+from gbgm_jax.data.parallel import CORES
 from gbgm_jax.target import current_target
 
 TORCH_DEVICE = torch.device("cuda" if current_target().is_gpu else "cpu")

@@ -13,7 +13,7 @@ from benchmarks.contenders import TORCH_DEVICE
 from benchmarks.measure import Contender, Work
 from benchmarks.setting import Setting
 from gbgm_jax.config import base_config, override, resolve
-from gbgm_jax.data.loader import CORES
+from gbgm_jax.data.parallel import CORES
 from gbgm_jax.train.trainer import Trainer
 
 _EPOCHS = 5

@@ -1,13 +1,15 @@
 """Importing a library that only an extra installs."""
 
+import contextlib
 import importlib
+from collections.abc import Iterator
 from types import ModuleType
 
 from gbgm_jax.errors import InputError
 
 
 class MissingExtraError(InputError):
-    """The install lacks a library. Code that passes over bad files must let this error through."""
+    """The install lacks a library."""
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
@@ -24,3 +26,14 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise MissingExtraError(
             f"{purpose} needs {error.name}: run `pip install '.[{extra}]'` in the project's folder"
         ) from error
+
+
+@contextlib.contextmanager
+def passing_over_bad_files() -> Iterator[None]:
+    """Suppresses an `InputError`, unless it is for a missing extra."""
+    try:
+        yield
+    except MissingExtraError:
+        raise
+    except InputError:
+        pass

@@ -1,4 +1,4 @@
-"""Writing results so that a crash loses nothing and nobody else's files are replaced."""
+"""Reads text and arrays, and writes them so that a crash loses nothing and no user's file goes."""
 
 import csv
 import io
@@ -7,11 +7,13 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from gbgm_jax.errors import InputError, require
+
+MAX_TABLE_BYTES = 2**30
 
 # Numbers with a sign are no danger. Text that already has apostrophes in front gets one more.
 _FORMULA = re.compile(r"'*(?![+-][\d.]+$)[=+\-@\t\r]")
@@ -127,3 +129,16 @@ def refuse_existing(folder: Path, names: Iterable[str]) -> None:
             not (folder / name).exists(),
             f"{folder / name} exists and was not written by this command; choose another folder",
         )
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """The lines of the UTF-8 file at `path`, with their endings and with no byte order mark."""
+    require(
+        path.stat().st_size <= MAX_TABLE_BYTES,
+        f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB for a table",
+    )
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield from file
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or UTF-8") from error

@@ -182,3 +182,8 @@ def is_in(*allowed: Value) -> Callable[[Value], bool]:
 def is_not(excluded: Value) -> Callable[[Value], bool]:
     """A condition that a key has any value but the `excluded` one."""
     return lambda value: value != excluded
+
+
+def is_users(name: str) -> bool:
+    """Whether `name` is a `module:function`."""
+    return ":" in name

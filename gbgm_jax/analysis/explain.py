@@ -138,7 +138,7 @@ def explain(
         task, names = trained.task, list(trained.class_names)
         number = None if target is None else _class_number(target, names, label)
         resize = task.resizer
-        images = np.stack([resize(source.read(i, resize.source_side)[0]) for i in indices])
+        images = np.stack([resize.read(source, i) for i in indices])
         inputs = task.network_inputs(task.normalisation(images)).astype(jnp.float32)
         activation = getattr(task, "activation", jax.nn.softmax)
         cams, classes, probabilities = grad_cam(

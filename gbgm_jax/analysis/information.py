@@ -79,7 +79,7 @@ def analyze(network: Trained, paths: Sequence[str], reuse: ReuseFunction) -> Hos
 
     def example(index: int, _: object) -> HostArrays:
         return {
-            "image": resizer(source.read(index, resizer.source_side)[0]),
+            "image": resizer.read(source, index),
             "place": np.array(index, np.int32),
         }
 

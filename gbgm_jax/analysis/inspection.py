@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from gbgm_jax.data import Dataset, Source
-from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.parallel import with_progress
 from gbgm_jax.errors import InputError
 from gbgm_jax.extras import MissingExtraError
-from gbgm_jax.progress import progress_bar
 from gbgm_jax.tasks import ImageTask
 
 _MOST_LISTED = 20
@@ -97,8 +96,7 @@ def inspect_dataset(dataset: Dataset, task: type[ImageTask], workers: int | None
             return _look(task, "train", dataset.train, index)
         return _look(task, "eval", dataset.eval, index - train)
 
-    looks = in_parallel(look, range(total), workers)
-    results = list(progress_bar("checking", iterable=looks, total=total, unit="img"))
+    results = list(with_progress("checking", look, range(total), workers, unit="img"))
     seen = [result for result in results if isinstance(result, _Seen)]
     tally = collections.Counter((label, image.split) for image in seen for label in image.labels)
     in_train = sum(image.split == "train" for image in seen)

@@ -13,7 +13,6 @@ from ml_collections import ConfigDict
 
 from gbgm_jax import masks
 from gbgm_jax.augment import MIXES, mix_masked
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import (
     ANOTHER_IMAGE,
     POLICY_FUNCTIONS,
@@ -25,9 +24,11 @@ from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, resolve
 from gbgm_jax.data import Examples, FileSource
 from gbgm_jax.data.datasets import scaling_of
-from gbgm_jax.data.loader import in_parallel, stack
+from gbgm_jax.data.loader import stack
+from gbgm_jax.data.parallel import in_parallel
 from gbgm_jax.errors import require
 from gbgm_jax.masks.stitching import STRATEGIES
+from gbgm_jax.options import is_users
 from gbgm_jax.pictures.figures import heat_map, in_rgb, picture_table
 from gbgm_jax.progress import say
 from gbgm_jax.streams import Stream
@@ -107,7 +108,7 @@ def preview_files(config: ConfigDict, paths: Sequence[str], methods: Sequence[st
     settings.refuse_idle(spared=OF_THE_MASKS)
     source, resizer = FileSource.unlabelled(paths), builders.build_resizer(settings)
     source = dataclasses.replace(source, scaling=scaling_of(source, settings.data))
-    images = np.stack([resizer(source.read(i, resizer.source_side)[0]) for i in range(len(paths))])
+    images = np.stack([resizer.read(source, i) for i in range(len(paths))])
     return _preview(settings, images, [Path(path).name for path in paths], methods, {})
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax.augment.colour import to_bytes
+from gbgm_jax.masks.baselines import outside
 
 OCCLUSIONS = ("blocks", "box")
 PERCENTS_HIDDEN = (20, 40, 60, 80)
@@ -26,9 +27,7 @@ def _box(key: jax.Array, image: jax.Array, percent: jax.Array) -> jax.Array:
     height = jnp.maximum(jnp.round(sides[0] * jnp.sqrt(percent / 100)), 1)
     size = jnp.stack([height, jnp.round(sides.prod() * percent / 100 / height)]).astype(int)
     start = jax.random.randint(key, (2,), 0, sides - size + 1)
-    rows, cols = (jnp.arange(image.shape[axis]) - start[axis] for axis in (0, 1))
-    hidden = ((rows >= 0) & (rows < size[0]))[:, None] & (cols >= 0) & (cols < size[1])
-    return jnp.where(hidden[..., None], _GREY, image)
+    return jnp.where(outside(image, start, size)[..., None], image, _GREY)
 
 
 def _noise(key: jax.Array, image: jax.Array) -> jax.Array:

@@ -1,6 +1,8 @@
 """The config's `augment`, `mix` and `mask` sections."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from gbgm_jax import masks
 from gbgm_jax.augment.mixing import MIXES
@@ -16,10 +18,13 @@ from gbgm_jax.options import (
     found_by,
     is_in,
     is_not,
+    is_users,
     keys_of,
     one_of,
     option,
 )
+
+GBGM_AND_RELATIVES = ("gbgm", "random_blocks", "gbgm_stochastic")
 
 _PADDED = {"augment.crop": is_in("pad")}
 _MASKED = {"mask.name": is_not("none")}
@@ -33,11 +38,6 @@ _USUAL_PROBS = {
     "gridmask": 0.8,
 }
 _USUAL_RAMPS = {"gridmask": 0.8}
-
-
-def is_users(name: str) -> bool:
-    """Whether `name` is a `module:function`."""
-    return ":" in name
 
 
 def _below(name: str, values: Values) -> dict[str, Value]:
@@ -98,10 +98,10 @@ def _check_mix_name(key: str, name: str) -> None:
         require_choice(key, name, ["none", *MIXES], hint)
 
 
-def _keys_of_the_mixes() -> dict[str, Key]:
+def _keys_of_each(functions: Mapping[str, Callable[..., Any]], chosen_by: str) -> dict[str, Key]:
     keys: dict[str, Key] = {}
-    for name, function in MIXES.items():
-        keys |= keys_of(function, {"mix.name": is_in(name)}, prefix=f"{name}.")
+    for name, function in functions.items():
+        keys |= keys_of(function, {chosen_by: is_in(name)}, prefix=f"{name}.")
     return keys
 
 
@@ -116,7 +116,7 @@ class MixOptions(Options):
     """The chance that an image is mixed; by default 0.5 for SaliencyMix, and otherwise 1."""
     options: dict[str, Value] | None = option(None, when={"mix.name": is_users})
     """The keyword arguments of your own function, as in `mix.options.alpha=0.4`."""
-    by_mix: Values = found_by(_keys_of_the_mixes)
+    by_mix: Values = found_by(lambda: _keys_of_each(MIXES, "mix.name"))
     """The arguments of each method's function, such as `mix.cutmix.alpha`."""
 
     def arguments(self, mix: str) -> Values:
@@ -128,13 +128,6 @@ def check_mask_name(key: str, name: str) -> None:
     """Refuses a `name` that is neither `none`, a built-in mask nor `module:function`."""
     if not is_users(name):
         require_choice("mask", name, ["none", *masks.MASKS])
-
-
-def _keys_of_the_masks() -> dict[str, Key]:
-    keys: dict[str, Key] = {}
-    for name, function in masks.MASKS.items():
-        keys |= keys_of(function, {"mask.name": is_in(name)}, prefix=f"{name}.")
-    return keys
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,7 +147,7 @@ class MaskOptions(Options):
     label then gets their share."""
     options: dict[str, Value] | None = option(None, when={"mask.name": is_users})
     """The keyword arguments of your own mask, as in `mask.options.ratio=0.2`."""
-    by_mask: Values = found_by(_keys_of_the_masks)
+    by_mask: Values = found_by(lambda: _keys_of_each(masks.MASKS, "mask.name"))
     """The arguments of each [mask's function](masks.md), such as `mask.gbgm.ratio`."""
 
     def arguments(self, mask: str) -> Values:

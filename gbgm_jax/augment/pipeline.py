@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from gbgm_jax import masks
 from gbgm_jax.augment import geometry
 from gbgm_jax.augment.auto import autoaugment, draw_auto
-from gbgm_jax.augment.colour import color_jitter, hue_jitter
+from gbgm_jax.augment.colour import color_jitter, hue_jitter, to_bytes
 from gbgm_jax.augment.mixing import Mixed, MixFunction, either
 from gbgm_jax.augment.operations import Operation
 from gbgm_jax.augment.policies import POLICIES
@@ -239,8 +239,7 @@ class Normalisation:
 
     def undo(self, inputs: jax.Array) -> jax.Array:
         """Turns `[..., C]` inputs back into the nearest uint8 pixels."""
-        pixels = 255 * (inputs * jnp.array(self.std) + jnp.array(self.mean))
-        return jnp.clip(jnp.round(pixels), 0, 255).astype(jnp.uint8)
+        return to_bytes(inputs * jnp.array(self.std) + jnp.array(self.mean))
 
     def masked(self, key: jax.Array, image: ArrayLike, keep: jax.Array, fill: str) -> jax.Array:
         """Normalises a uint8 image, and fills the pixels at which `keep` is False.

@@ -4,11 +4,12 @@ from argparse import Namespace
 
 from gbgm_jax.analysis.information import COLUMNS, analyze, markdown_table
 from gbgm_jax.cli.options import require_classifier, trained_model
+from gbgm_jax.data.datasets import limited
 from gbgm_jax.data.layouts.tree import image_paths
+from gbgm_jax.data.sources import FileSource, names_of
 from gbgm_jax.files import write_atomically, write_csv
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.outputs import Outputs
-from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.builders import reuse_function
 
 _DEFAULT_NETWORK = "timm/resnet50.a1_in1k"
@@ -30,8 +31,7 @@ def run(arguments: Namespace) -> None:
     require_classifier(network)
     paths = image_paths(arguments.paths)
     seed, model = network.settings.seed, network.settings.model
-    chosen = Stream.SUBSET.generator(seed).permutation(len(paths))[: arguments.count]
-    paths = [paths[index] for index in sorted(chosen)]
+    paths = names_of(limited(FileSource.unlabelled(paths), arguments.count, seed))
     if arguments.out:
         Outputs(arguments.out, "analyze").check((_TABLE, _PER_IMAGE))
     values = analyze(network, paths, reuse_function(model.maskanynet))

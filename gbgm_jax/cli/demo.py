@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from gbgm_jax.analysis.demo import bundled_photo, demo_figure
 from gbgm_jax.errors import require
-from gbgm_jax.pictures.figures import check_destination, save_figure
+from gbgm_jax.pictures.saving import check_destination, save_figure
 
 _NEXT = """\
 Open {out} to see what GBGM and MaskAnyNet do to a photo.

@@ -5,7 +5,7 @@ from argparse import Namespace
 from gbgm_jax.analysis.explain import explain
 from gbgm_jax.cli.options import images_to_draw, model_labels, require_classifier, trained_model
 from gbgm_jax.data import FileSource
-from gbgm_jax.pictures.figures import check_destination, save_figure
+from gbgm_jax.pictures.saving import check_destination, save_figure
 
 
 def run(arguments: Namespace) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.config import base_config, flatten, from_dict, override
 from gbgm_jax.config.loading import bundled_configs, config_name, load_config
 from gbgm_jax.config.settings import declared_keys
@@ -15,7 +14,7 @@ from gbgm_jax.data import Examples
 from gbgm_jax.data.layouts.tree import image_paths
 from gbgm_jax.errors import require
 from gbgm_jax.models import Classifier
-from gbgm_jax.options import Use
+from gbgm_jax.options import Use, is_users
 from gbgm_jax.progress import say
 from gbgm_jax.tasks import TaskOptions
 from gbgm_jax.tasks.builders import users_function

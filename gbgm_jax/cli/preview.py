@@ -7,7 +7,7 @@ from gbgm_jax import masks
 from gbgm_jax.analysis.preview import preview_batch, preview_files
 from gbgm_jax.cli.options import count_to_draw, images_to_draw, optional_config, require_named
 from gbgm_jax.errors import require
-from gbgm_jax.pictures.figures import check_destination, save_figure
+from gbgm_jax.pictures.saving import check_destination, save_figure
 
 _POLICIES, _MIXES = ("randaugment", "trivialaugment"), ("mixup", "cutmix", "saliencymix")
 

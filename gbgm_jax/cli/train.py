@@ -7,7 +7,7 @@ from gbgm_jax.cli.options import format_scores, required_config, workdir
 from gbgm_jax.config import read
 from gbgm_jax.data.dataset import copies_in_words
 from gbgm_jax.errors import require
-from gbgm_jax.pictures.figures import save_figure
+from gbgm_jax.pictures.saving import save_figure
 from gbgm_jax.train import train
 from gbgm_jax.train.devices import is_lead_host
 from gbgm_jax.train.hosts import join_hosts

@@ -6,7 +6,6 @@ import os
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import ANOTHER_IMAGE
 from gbgm_jax.config.base import chosen_values, flatten
 from gbgm_jax.config.overriding import checked_copy
@@ -17,7 +16,7 @@ from gbgm_jax.files import not_a_url
 from gbgm_jax.models.backbones.own import ModelFunction
 from gbgm_jax.models.options import ModelOptions
 from gbgm_jax.models.weights.loading import architecture
-from gbgm_jax.options import Use, Value, Values
+from gbgm_jax.options import Use, Value, Values, is_users
 from gbgm_jax.tasks import TASKS
 from gbgm_jax.tasks.builders import OWN_KEYS, users_function
 from gbgm_jax.train.options import TrainOptions

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gbgm_jax.data.decode.images import distinct_pixels
-from gbgm_jax.data.loader import CORES, in_parallel, spread_over
+from gbgm_jax.data.loader import spread_over
+from gbgm_jax.data.parallel import CORES, with_progress
 from gbgm_jax.data.sources import FileSource, Source, Stored, labels_of, unwrapped
 from gbgm_jax.errors import InputError
-from gbgm_jax.progress import progress_bar
 
 # The most images, and the most bytes of them, for which each step is taken.
 DECODED = (10_000, 32 << 20)
@@ -97,8 +97,7 @@ class Contents:
         starts = range(0, len(wanted), _CHUNK)
         # A few threads hide a slow disk's delays. More would only contend for the interpreter.
         workers = min(CORES if self._workers is None else self._workers, _MOST_THREADS)
-        chunks = in_parallel(chunk, starts, workers)
-        bar = progress_bar("hashing", iterable=chunks, total=len(starts), leave=False)
+        bar = with_progress("hashing", chunk, starts, workers, leave=False)
         for start, results in zip(starts, bar, strict=True):
             values[wanted[start : start + _CHUNK]] = np.array(results, np.uint64)
         known[wanted] = True

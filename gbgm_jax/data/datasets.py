@@ -1,6 +1,5 @@
 """From `data.source` to a data set."""
 
-from gbgm_jax.data.levels import given_scaling
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,10 +14,10 @@ from gbgm_jax.data.decode.deep_images import EARLY, Scaling
 from gbgm_jax.data.layouts.folders import list_class_folders
 from gbgm_jax.data.layouts.selection import with_selected_classes
 from gbgm_jax.data.layouts.tables import open_table
-from gbgm_jax.data.levels import band_scaling, find_scaling, has_deep_images
-from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.levels import band_scaling, find_scaling, given_scaling, has_deep_images
 from gbgm_jax.data.memory import MEMORY
 from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.parallel import with_progress
 from gbgm_jax.data.sources import (
     SAMPLE_CLASSES,
     ArraySource,
@@ -32,9 +31,9 @@ from gbgm_jax.data.sources import (
     unwrapped,
 )
 from gbgm_jax.data.splitting import Splitting, units_of
-from gbgm_jax.errors import InputError, require
-from gbgm_jax.extras import MissingExtraError, import_extra
-from gbgm_jax.progress import counted, progress_bar, say
+from gbgm_jax.errors import require
+from gbgm_jax.extras import import_extra, passing_over_bad_files
+from gbgm_jax.progress import counted, say
 from gbgm_jax.streams import Stream
 
 # The sources by split and their classes, or else a `Found`, which can say more.
@@ -237,16 +236,12 @@ def readable(source: Source, workers: int | None) -> tuple[Source, list[str]]:
     """
 
     def decodes(index: int) -> bool:
-        try:
+        with passing_over_bad_files():
             source.read(index, at_least=1)
-        except MissingExtraError:
-            raise
-        except InputError:
-            return False
-        return True
+            return True
+        return False
 
-    results = in_parallel(decodes, range(len(source)), workers)
-    good = np.fromiter(progress_bar("reading", iterable=results, total=len(source)), bool)
+    good = np.fromiter(with_progress("reading", decodes, range(len(source)), workers), bool)
     require(good.any(), f"no image of a split can be read, starting with {source.name(0)}")
     skipped = [source.name(int(index)) for index in np.flatnonzero(~good)]
     if not skipped:

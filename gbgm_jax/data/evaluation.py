@@ -1,6 +1,5 @@
 """The images on which a trained model is scored."""
 
-from gbgm_jax.data.levels import given_scaling
 import dataclasses
 from collections.abc import Sequence
 
@@ -10,7 +9,7 @@ from gbgm_jax.data.class_matching import match_classes
 from gbgm_jax.data.contents import Contents
 from gbgm_jax.data.datasets import Lister, limited, list_classes, readable, summary_of
 from gbgm_jax.data.decode.deep_images import Scaling
-from gbgm_jax.data.levels import find_scaling
+from gbgm_jax.data.levels import find_scaling, given_scaling
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.seen import Seen
 from gbgm_jax.data.sources import Found, Renumbered, Source, Subset, labels_of, scaled

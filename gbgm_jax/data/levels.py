@@ -1,6 +1,5 @@
 """One range of levels for all of a set's deep images."""
 
-from gbgm_jax.data.options import DataOptions
 import io
 from typing import NamedTuple
 
@@ -8,11 +7,12 @@ import numpy as np
 
 from gbgm_jax.data.decode.deep_images import Scaling
 from gbgm_jax.data.decode.images import band_values, deep_values
-from gbgm_jax.data.loader import in_parallel, spread_over
+from gbgm_jax.data.loader import spread_over
+from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.parallel import with_progress
 from gbgm_jax.data.sources import ArraySource, Encoded, Source, Subset, unwrapped
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.extras import MissingExtraError
-from gbgm_jax.progress import progress_bar
+from gbgm_jax.extras import passing_over_bad_files
 
 _MOST_IMAGES, _VALUES_PER_IMAGE = 500, 4096
 _USUAL = (0.001, 0.999)  # Quantiles.
@@ -43,13 +43,12 @@ def _deep_values(source: Source, index: int, bands: int) -> np.ndarray | None:
 
 
 def _sample(source: Source, index: int, bands: int) -> _Sample | None:
-    name = source.name(index)
-    try:
-        values = _deep_values(source, index, bands)
-    except MissingExtraError:
-        raise
-    except InputError:  # Reading the example will name it.
-        return None
+    with passing_over_bad_files():  # Reading the example will name it.
+        return _sample_of(source.name(index), _deep_values(source, index, bands), bands)
+    return None
+
+
+def _sample_of(name: str, values: np.ndarray | None, bands: int) -> _Sample | None:
     if values is None:
         return _Sample(name, None)
     finite = values[np.isfinite(values)]
@@ -69,8 +68,9 @@ def _samples(source: Source, workers: int | None, bands: int = 0) -> list[_Sampl
     if not isinstance(unwrapped(source)[0], Encoded):
         return []
     indices = spread_over(len(source), _MOST_IMAGES).tolist()
-    found = in_parallel(lambda index: _sample(source, index, bands), indices, workers)
-    bar = progress_bar("reading levels", iterable=found, total=len(indices), leave=False)
+    bar = with_progress(
+        "reading levels", lambda index: _sample(source, index, bands), indices, workers, leave=False
+    )
     return [sample for sample in bar if sample]
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 from gbgm_jax.data.decode.bands import Bands
 from gbgm_jax.data.decode.deep_images import EACH_ALONE, Scaling
 from gbgm_jax.data.decode.images import decode
+from gbgm_jax.data.sources import Source
 
 _ASPECTS = (3 / 4, 4 / 3)
 _CROP_ATTEMPTS = 10
@@ -87,6 +88,12 @@ class Resizer:
             The pixels, as for a call.
         """
         return self(decode(path, path, self.source_side, scaling))
+
+    def read(
+        self, source: Source, index: int, rng: np.random.Generator | None = None
+    ) -> np.ndarray:
+        """The pixels of the example at `index` of a `source`, as a call with `rng` gives them."""
+        return self(source.read(index, self.source_side)[0], rng)
 
     def _central_box(self, width: int, height: int) -> Box:
         """The region that resizing the shorter side and then cropping would show."""

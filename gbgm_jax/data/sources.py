@@ -272,3 +272,8 @@ def open_sample() -> tuple[ArraySource, ArraySource]:
             for split in ("train", "test")
         )
     return train, test
+
+
+def names_of(source: Source) -> list[str]:
+    """The name of each example of `source`."""
+    return [source.name(index) for index in range(len(source))]

@@ -30,7 +30,7 @@ def cutout(
     size = scaled(images, 16, at_side=32) if size is None else size
     require_positive("size", size)
     centre = jax.random.randint(key, (2,), 0, jnp.array(images.shape[:2]))
-    keep = _outside(images, centre - size // 2, jnp.array([size, size]))
+    keep = outside(images, centre - size // 2, jnp.array([size, size]))
     return sometimes(key, prob, keep)
 
 
@@ -72,7 +72,7 @@ def random_erasing(
     first_that_fits = jnp.argmax((sizes <= bounds).all(1))
     size = jnp.clip(sizes[first_that_fits], 1, bounds)
     corner = (draws[0] * (bounds - size + 1)).astype(jnp.int32)
-    return sometimes(key, prob, _outside(images, corner, size))
+    return sometimes(key, prob, outside(images, corner, size))
 
 
 @per_image
@@ -193,7 +193,7 @@ def hide_and_seek(
     return sometimes(key, prob, keep)
 
 
-def _outside(image: jax.Array, corner: jax.Array, size: jax.Array) -> jax.Array:
+def outside(image: jax.Array, corner: jax.Array, size: jax.Array) -> jax.Array:
     """`[H, W]` that is False in the rectangle with this (top, left) and (height, width)."""
     rows, cols = (jnp.arange(image.shape[axis]) - corner[axis] for axis in (0, 1))
     return ((rows < 0) | (rows >= size[0]))[:, None] | ((cols < 0) | (cols >= size[1]))

@@ -38,12 +38,6 @@ class Network(nn.Module):
             (s.stride, out.grid) for s, out in zip(self.backbone.stages(), outputs, strict=True)
         ]
 
-    def grids_by_stride(
-        self, images: jax.Array, train: bool, reuse: jax.Array | None
-    ) -> dict[int, jax.Array]:
-        """Runs the backbone, and returns its last grid at each stride, from fine to coarse."""
-        return dict(self.stage_grids(images, train, reuse))
-
     @nn.nowrap
     def fitted_to(self, variables: Variables, images: jax.Array) -> Variables:
         """Computes the constants that come from data, such as a whitening.

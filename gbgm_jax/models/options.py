@@ -3,10 +3,10 @@
 import dataclasses
 
 from gbgm_jax import masks
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.errors import require_fraction
 from gbgm_jax.masks.stitching import STRATEGIES
 from gbgm_jax.models.backbones import BACKBONES
+from gbgm_jax.models.registry import FUSIONS
 from gbgm_jax.options import (
     Key,
     Options,
@@ -16,6 +16,7 @@ from gbgm_jax.options import (
     below_one,
     found_by,
     is_in,
+    is_users,
     keys_of,
     one_of,
     option,
@@ -57,7 +58,7 @@ class MaskAnyNetOptions(Options):
     """Wrap the backbone in [MaskAnyNet](maskanynet.md)."""
     prob: float = option(0.5, require_fraction, when=_ENABLED)
     """The chance that its mask is drawn. Otherwise both branches see the whole image."""
-    fusion: str = option("features", one_of("features", "image", "decision", "none"), when=_ENABLED)
+    fusion: str = option("features", one_of(*FUSIONS, "none"), when=_ENABLED)
     """Where the branches meet: `features`, `image` or `decision`. `none` only masks."""
     cut: int = option(1, when=_fused_at("features"))
     """How many stages each branch has."""

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from gbgm_jax.files import write_csv
-from gbgm_jax.pictures.figures import new_figure, save_figure
+from gbgm_jax.pictures.figures import new_figure
+from gbgm_jax.pictures.saving import save_figure
 
 FILES = ("confusion.csv", "confusion.png")
 _MOST_NAMED, _MOST_NUMBERED, _MOST_IN_MATRIX = 60, 20, 2000  # Classes.

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbgm_jax.pictures.figures import new_figure, plain_label, save_figure
+from gbgm_jax.pictures.figures import new_figure, plain_label
+from gbgm_jax.pictures.saving import save_figure
 
 FILE, MOST = "worst.png", 8
 _PAIRS_ACROSS, _CELL_INCHES, _TITLE_INCHES = 2, 3.2, 0.3

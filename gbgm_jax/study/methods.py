@@ -1,18 +1,17 @@
 """A study's methods: named sets of config overrides, over the config with its masking removed."""
 
-import itertools
 from collections.abc import Collection, Mapping
 
 from gbgm_jax import masks
 from gbgm_jax.augment import MIXES
-from gbgm_jax.augment.options import is_users
+from gbgm_jax.augment.options import GBGM_AND_RELATIVES
 from gbgm_jax.augment.pipeline import ANOTHER_IMAGE, is_mixing
 from gbgm_jax.augment.policies import autoaugment_policy
 from gbgm_jax.config import Settings, from_dict, override, resolve
 from gbgm_jax.config.reading import portable_values
-from gbgm_jax.config.settings import Reasons, declared_keys, idle_keys, refuse_idle
+from gbgm_jax.config.settings import declared_keys, idle_keys, refuse_idle
 from gbgm_jax.errors import InputError, require, require_choice
-from gbgm_jax.options import Use, Value, Values
+from gbgm_jax.options import Use, Value, Values, is_users
 from gbgm_jax.tasks.builders import users_function
 
 AT = "@"  # In a sweep, between a method's name and its value.
@@ -22,18 +21,15 @@ _UNMASKED = {
     "mask.ramp": None,
     "model.maskanynet.enabled": False,
 }
-_GBGM_AND_RELATIVES = ("gbgm", "gbgm_stochastic", "random_blocks")
-# Methods may differ in these alone, for their step times.
-_OF_THE_SPEED = ("train.devices", "train.steps_per_call", "model.remat")
 # GBGM's keys, and those of the control that take their values.
-_CONTROL_KEYS = {
+CONTROL_KEYS = {
     f"mask.gbgm.{name}": f"mask.random_blocks.{name}" for name in ("block_size", "ratio", "stages")
 }
 
 
 def built_in_methods(settings: Settings, given: Values) -> dict[str, Values]:
     """The keys that each method sets, for a study with these `settings` and `given` values."""
-    gbgms_area = {control: given[key] for key, control in _CONTROL_KEYS.items()}
+    gbgms_area = {control: given[key] for key, control in CONTROL_KEYS.items()}
     policy = autoaugment_policy(settings.data.image_size)
     methods: dict[str, Values] = {
         "none": {},
@@ -53,7 +49,7 @@ def built_in_methods(settings: Settings, given: Values) -> dict[str, Values]:
     # GBGM's relatives use the config's probability, and the other masks their published one.
     often = {key: given[key] for key in ("mask.prob", "mask.ramp")}
     for name, overrides in methods.items():
-        if overrides.get("mask.name") in _GBGM_AND_RELATIVES:
+        if overrides.get("mask.name") in GBGM_AND_RELATIVES:
             methods[name] = {**overrides, **often}
     return methods
 
@@ -159,39 +155,3 @@ def method_names(settings: Settings) -> list[str]:
     require(len(names) > 1, "study.methods needs a baseline and at least one other method")
     require(len(set(names)) == len(names), "study.methods names a method twice")
     return names
-
-
-def refuse_twins(methods: Mapping[str, Settings], begun: Collection[str] = ()) -> None:
-    """Refuses two `methods` that would train one model in one way, unless both have `begun` to."""
-    effective = {}
-    for name, method in methods.items():
-        effective[name] = method.deciding() | {key: method.values[key] for key in _OF_THE_SPEED}
-    for first, second in itertools.combinations(methods, 2):
-        require(
-            effective[first] != effective[second] or {first, second} <= set(begun),
-            f"the methods {first} and {second} have the same settings under this config",
-        )
-
-
-def refuse_unread(
-    settings: Settings, methods: Mapping[str, Settings], flags: Collection[str] = ()
-) -> None:
-    """Refuses a key that the user set, and that none of the `methods` reads.
-
-    A config may serve `train` as well, so a key that has an effect there passes, unless it is
-    among the `flags` of this very command.
-    """
-    idle_in_training, unread = idle_keys(settings.values), {}
-    idle = {name: idle_keys(method.values) for name, method in methods.items()}
-    for key, value in settings.chosen.items():
-        heirs = (key, _CONTROL_KEYS.get(key, key))
-        is_read = any(_reads(methods[m], idle[m], heir, value) for m in methods for heir in heirs)
-        if not is_read and (key in flags or key in idle_in_training):
-            unread[key] = f"{key} has no effect on any of the methods {', '.join(methods)}"
-    if settings.study.custom and not settings.study.custom.keys() & methods.keys():
-        unread["study.custom"] = "study.custom has no effect, since study.methods names none of it"
-    refuse_idle(settings.chosen, unread)
-
-
-def _reads(method: Settings, idle: Reasons, key: str, value: object) -> bool:
-    return key not in idle and (key not in method.chosen or method.values[key] == value)

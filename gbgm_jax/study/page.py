@@ -13,7 +13,7 @@ from gbgm_jax.config import read
 from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.options import Use
 from gbgm_jax.pictures.curves import learning_curves
-from gbgm_jax.pictures.figures import as_html, image_tag
+from gbgm_jax.pictures.saving import as_html, image_tag
 from gbgm_jax.study import inputs, plots, tables
 from gbgm_jax.study.notes import FAVOURED
 from gbgm_jax.study.plan import method_folder, run_folder

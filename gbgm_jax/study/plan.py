@@ -90,10 +90,15 @@ class Run:
         )
 
 
-def plan_runs(methods: dict[str, Settings], seeds: range, workdir: Path) -> list[Run]:
-    """Each of `methods` under each of `seeds`. Seed by seed, so that a stop leaves whole pairs."""
+def plan_runs(
+    settings: Settings, methods: dict[str, Settings], seeds: int, workdir: Path
+) -> list[Run]:
+    """Each of `methods` under so many `seeds`, from that of a study with these `settings`.
+
+    They go seed by seed, so that a stop leaves whole pairs.
+    """
     runs = []
-    for seed in seeds:
+    for seed in range(settings.seed, settings.seed + seeds):
         for name, method in methods.items():
             runs.append(Run(name, method.with_seed(seed), run_folder(name, seed, workdir)))
     return runs

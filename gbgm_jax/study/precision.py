@@ -1,11 +1,11 @@
 """How many seeds a study takes when it is asked for a precision."""
 
-from gbgm_jax.errors import require
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gbgm_jax.config import Settings
+from gbgm_jax.errors import require
 from gbgm_jax.study.comparisons import compare_pairs, planned_pairs
 from gbgm_jax.study.plan import Run, plan_runs
 from gbgm_jax.study.statistics import Difference
@@ -53,11 +53,10 @@ def planned_runs(
     """The runs that the study of these `methods` in `workdir` needs, as far as is known yet."""
     study, metric = settings.study, settings.metric
 
-    def runs_under(seeds: int) -> list[Run]:
-        return plan_runs(methods, range(settings.seed, settings.seed + seeds), workdir)
-
     def gaps_at(seeds: int) -> list[Difference] | None:
-        outcomes = [run.outcome(metric.name) for run in runs_under(seeds)]
+        outcomes = [
+            run.outcome(metric.name) for run in plan_runs(settings, methods, seeds, workdir)
+        ]
         if any(outcome.is_waiting for outcome in outcomes):
             return None
         comparisons = compare_pairs(settings, outcomes, planned_pairs(list(methods)))
@@ -67,4 +66,4 @@ def planned_runs(
     if study.precision:
         require(study.seeds <= study.max_seeds, "study.seeds must not be above study.max_seeds")
         stop = stop_for(study.precision / metric.scale, study.seeds, study.max_seeds, gaps_at)
-    return runs_under(stop.seeds), stop
+    return plan_runs(settings, methods, stop.seeds, workdir), stop

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gbgm_jax.files import write_atomically, write_csv
-from gbgm_jax.pictures.figures import save_figure
+from gbgm_jax.pictures.saving import save_figure
 from gbgm_jax.study import plots, tables
 from gbgm_jax.study.page import page
 from gbgm_jax.study.statistics import Difference

@@ -16,7 +16,8 @@ from gbgm_jax.files import local_path, write_json
 from gbgm_jax.models.backbones.own import ModelFunction
 from gbgm_jax.progress import say
 from gbgm_jax.study import sweep
-from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
+from gbgm_jax.study.checks import check_options, refuse_twins, refuse_unread
+from gbgm_jax.study.methods import method_settings
 from gbgm_jax.study.plan import FORMAT_VERSION, RECORD, all_runs, plan_runs, runs_of, saved_config
 from gbgm_jax.study.reporting import (
     check_report_files,
@@ -25,8 +26,8 @@ from gbgm_jax.study.reporting import (
 )
 from gbgm_jax.study.summary import Summary
 from gbgm_jax.study.training import train_runs
+from gbgm_jax.train.as_begun import as_begun, with_warmup_as_begun
 from gbgm_jax.train.origins import origins_of
-from gbgm_jax.train.run_folder import as_begun, with_warmup_as_begun
 from gbgm_jax.train.trainer import Trainer
 
 
@@ -65,7 +66,7 @@ def compare(
     data = settings.in_memory
     methods = method_settings(settings)
     refuse_unread(settings, methods, flags)
-    _check_options(settings, shard)
+    check_options(settings, shard)
     if sweep.needs_choosing(settings):
         chosen = sweep.earlier_choice(settings, workdir)
         if chosen is None:
@@ -90,26 +91,9 @@ def compare(
     return report(settings, methods, workdir)
 
 
-def _check_options(settings: Settings, shard: tuple[int, int]) -> None:
-    study = settings.study
-    settings.task_class.metric_named(study.metric)
-    if study.precision:
-        require(shard[1] == 1, "study.precision decides seed by seed, so it cannot run in shards")
-        require(
-            2 < study.seeds <= study.max_seeds,
-            "with study.precision, study.seeds must be from 3 to study.max_seeds",
-        )
-    idle = {}
-    if not study.sweep:
-        idle["study.sweep_seeds"] = "study.sweep_seeds has no effect without study.sweep"
-    if not settings.task_class.has_robustness() and study.robustness:
-        idle["study.robustness"] = f"study.robustness does not apply to {settings.task}"
-    refuse_idle(settings.chosen, idle)
-
-
 def _begin(settings: Settings, methods: dict[str, Settings], workdir: Path) -> dict[str, Trainer]:
     """Makes every check that can be made beforehand, and only then writes the study's record."""
-    runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
+    runs = plan_runs(settings, methods, settings.study.seeds, workdir)
     refuse_twins(methods, begun=[run.method for run in runs if run.folder.path.exists()])
     if (workdir / RECORD).exists():
         saved_config(workdir)

@@ -74,19 +74,6 @@ class Summary:
         return f"{self.settings.model.name} on {source}"
 
     @property
-    def metric(self) -> str:
-        return self.settings.metric.name
-
-    @property
-    def unit(self) -> str:
-        return self.settings.metric.unit
-
-    @property
-    def scale(self) -> int:
-        """From a stored score to one in `unit`."""
-        return self.settings.metric.scale
-
-    @property
     def confidence(self) -> float:
         return self.settings.study.confidence
 

@@ -51,7 +51,7 @@ def train_runs(
     for trainer in trainers.values():
         trainer.expect_further_runs()
     resident = sum(feed.resident_bytes for one in trainers.values() for feed in one.feeds)
-    runs = plan_runs(methods, range(settings.seed, settings.seed + settings.study.seeds), workdir)
+    runs = plan_runs(settings, methods, settings.study.seeds, workdir)
     handled = 0
     while mine := runs[handled:][shard[0] :: shard[1]]:
         pending = [run for run in mine if run.folder.result() is None]

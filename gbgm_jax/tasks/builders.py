@@ -12,12 +12,12 @@ import jax
 
 from gbgm_jax import masks
 from gbgm_jax.augment.mixing import MIXES
-from gbgm_jax.augment.options import MaskOptions, MixOptions, check_mask_name, is_users
+from gbgm_jax.augment.options import MaskOptions, MixOptions, check_mask_name
 from gbgm_jax.augment.pipeline import Augmentation, Masking, Mixing, Reusing, is_mixing
 from gbgm_jax.data import Resizer
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.options import MaskAnyNetOptions
-from gbgm_jax.options import Value, Values
+from gbgm_jax.options import Value, Values, is_users
 from gbgm_jax.tasks.options import TaskSettings
 
 ReuseFunction = Callable[..., tuple[jax.Array, jax.Array]]

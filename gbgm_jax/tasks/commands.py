@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gbgm_jax.data import DataOptions, Source, Splits
+from gbgm_jax.data.sources import names_of
 from gbgm_jax.files import as_text, write_csv
 from gbgm_jax.options import Values
 from gbgm_jax.tasks.options import TaskOptions
@@ -124,7 +125,7 @@ class TaskCommands(abc.ABC):
 
     def write_report(self, folder: Path, statistics: HostArrays, source: Source) -> None:
         """For `eval`: writes tables into `folder`, from the `statistics` of all of `source`."""
-        paths = [source.name(index) for index in range(len(source))]
+        paths = names_of(source)
         write_columns(folder / "per_image.csv", {"path": paths, **statistics})
 
     @abc.abstractmethod

@@ -238,5 +238,8 @@ class ResizingTask(ImageTask):
     def augment(
         self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
     ) -> Batch:
-        image, valid = self.augmentation(augment_key, example["image"])
+        image, valid = self._augmented(augment_key, example)
         return example | self.masked_inputs(mask_key, image, valid, progress)
+
+    def _augmented(self, key: jax.Array, example: Batch) -> tuple[jax.Array, jax.Array | None]:
+        return self.augmentation(key, example["image"])

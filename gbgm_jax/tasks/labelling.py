@@ -78,12 +78,6 @@ class LabellingTask(ResizingTask):
         alternate = self.settings.augment.flip and self.settings.augment.alternate_flips
         return dataclasses.replace(training, alternate_flips=alternate), scored
 
-    def augment(
-        self, augment_key: jax.Array, mask_key: jax.Array, example: Batch, progress: jax.Array
-    ) -> Batch:
-        image, valid = self._augmented(augment_key, example)
-        return example | self.masked_inputs(mask_key, image, valid, progress)
-
     def _augmented(self, key: jax.Array, example: Batch) -> tuple[jax.Array, jax.Array | None]:
         image = example["image"]
         if "mirrored" in example:

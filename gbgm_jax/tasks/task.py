@@ -1,13 +1,12 @@
 """The task interface: everything that the trainer knows about what it trains."""
 
-from gbgm_jax.data import Source
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
-from gbgm_jax.data import Dataset, Examples
+from gbgm_jax.data import Dataset, Examples, Source
 from gbgm_jax.errors import require_choice
 from gbgm_jax.trees import Batch, HostArrays, Tree, Variables
 
@@ -195,3 +194,8 @@ class Task(Protocol):
     def has_robustness(cls) -> bool:
         """Whether it can be scored on degraded images."""
         return any(metric.degraded for metric in cls.other_metrics)
+
+
+def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """`part / whole`, and NaN where the `whole` is zero."""
+    return part / np.where(whole, whole, np.nan)

@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from gbgm_jax.errors import require
-from gbgm_jax.models.layers.basic import DEVICE_AXIS
+from gbgm_jax.models.layers.device_axis import DEVICE_AXIS
 from gbgm_jax.target import Target, current_target
 from gbgm_jax.trees import Tree
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from gbgm_jax.augment.degrading import DEGRADATIONS, degrade
 from gbgm_jax.data import Examples
-from gbgm_jax.data.loader import in_parallel, stack, unstack
+from gbgm_jax.data.loader import stack, unstack
+from gbgm_jax.data.parallel import in_parallel
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.streams import Stream
 from gbgm_jax.train.devices import Devices, from_all_hosts, is_lead_host

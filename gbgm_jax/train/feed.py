@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from gbgm_jax.data import Examples
-from gbgm_jax.data.loader import in_parallel, load_batches
+from gbgm_jax.data.loader import load_batches
+from gbgm_jax.data.parallel import in_parallel
 from gbgm_jax.progress import progress_bar
 from gbgm_jax.train.devices import Devices
 from gbgm_jax.trees import Batch

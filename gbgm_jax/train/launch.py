@@ -13,12 +13,13 @@ from gbgm_jax.data.memory import Data
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.backbones.own import ModelFunction
 from gbgm_jax.progress import say
+from gbgm_jax.train.as_begun import as_begun, with_warmup_as_begun
 from gbgm_jax.train.best import Best
 from gbgm_jax.train.devices import from_all_hosts, is_lead_host
 from gbgm_jax.train.loop import Loop
 from gbgm_jax.train.origins import origins_of
 from gbgm_jax.train.result import Finished
-from gbgm_jax.train.run_folder import Result, RunFolder, as_begun, with_warmup_as_begun
+from gbgm_jax.train.run_folder import Result, RunFolder
 from gbgm_jax.train.trainer import Trainer
 from gbgm_jax.train.writer import Writer
 

@@ -13,14 +13,13 @@ import jax
 import jax.numpy as jnp
 
 from gbgm_jax import masks, models
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.augment.pipeline import is_mixing
 from gbgm_jax.config import Settings
 from gbgm_jax.config.settings import declared_keys
 from gbgm_jax.data import DataOptions
 from gbgm_jax.models.registry import is_users_model
 from gbgm_jax.models.weights.hub import weight_files
-from gbgm_jax.options import Use
+from gbgm_jax.options import Use, is_users
 from gbgm_jax.target import Target
 from gbgm_jax.tasks.builders import backbone_options, users_function
 

@@ -5,7 +5,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from gbgm_jax.pictures.curves import learning_curves
-from gbgm_jax.pictures.figures import as_html
+from gbgm_jax.pictures.saving import as_html
 from gbgm_jax.tasks import Metric
 from gbgm_jax.train.metrics import read_rows
 from gbgm_jax.train.run_folder import Result, RunFolder

@@ -1,9 +1,8 @@
 """A run's folder: who may write to it, what it records, and whether a config may resume it."""
 
-import dataclasses
 import functools
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -13,12 +12,12 @@ import jax
 from ml_collections import ConfigDict
 
 import gbgm_jax
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.config import Settings, flatten, from_dict, read
 from gbgm_jax.config.settings import nested
 from gbgm_jax.data import Dataset, Source
 from gbgm_jax.data.decode.deep_images import EARLY, Scaling
 from gbgm_jax.data.seen import SEEN, Seen
+from gbgm_jax.data.sources import names_of
 from gbgm_jax.errors import require
 from gbgm_jax.files import (
     local_path,
@@ -32,8 +31,6 @@ from gbgm_jax.files import (
     write_json,
 )
 from gbgm_jax.locks import locked
-from gbgm_jax.options import Values
-from gbgm_jax.progress import say
 from gbgm_jax.train.metrics import METRICS
 from gbgm_jax.train.origins import Origin, has_changed
 from gbgm_jax.trees import HostArrays
@@ -46,7 +43,7 @@ _RECORD, _CONFIG, _RESULT, _SPLIT = "run.json", "config.json", "result.json", "s
 _CHECKPOINTS, _BEST, _PER_IMAGE = "checkpoints", "best", "per_image.npz"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 
-_MOST_WARMUP = "train.most_warmup"
+MOST_WARMUP = "train.most_warmup"
 
 Result = dict[str, Any]  # As JSON has it.
 
@@ -87,7 +84,7 @@ class RunFolder:
         """The complete config with which the run was last started."""
         self.record()
         # Earlier releases set no limit to a warm-up.
-        return from_dict({_MOST_WARMUP: 0.0} | flatten(read_json(self.path / _CONFIG)))
+        return from_dict({MOST_WARMUP: 0.0} | flatten(read_json(self.path / _CONFIG)))
 
     def result(self) -> Result | None:
         """What `train` returned; None unless the run is finished."""
@@ -105,7 +102,7 @@ class RunFolder:
 
     def write_per_image(self, per_image: HostArrays, source: Source) -> None:
         """Stores the results `per_image`, with the names of the images of `source`."""
-        paths = [source.name(index) for index in range(len(source))]
+        paths = names_of(source)
         write_arrays(self.path / _PER_IMAGE, {"path": paths, **per_image})
 
     def held_out(self) -> list[str]:
@@ -207,37 +204,6 @@ class RunFolder:
         """Records which images the run and its starting weights have seen, unless it has before."""
         if not (self.path / SEEN).exists():
             seen_by(settings, dataset).write(self.path)
-
-
-def as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
-    """`settings` whose `mask.prob` was left open, with the one that any of `runs` has begun under.
-
-    That matters for a user's own mask, which earlier releases applied to every image.
-    """
-    begun = next((run for run in runs if run.has_begun), None)
-    if begun is None or not (is_users(settings.mask.name) and begun.has_early_rules):
-        return settings
-    mask = begun.config().mask
-    if mask.name != settings.mask.name or mask.prob == settings.mask.prob:
-        return settings
-    say(f"{mask.name} keeps the mask.prob of {mask.prob:g} that it began with")
-    return _with(settings, "mask.prob", mask.prob)
-
-
-def with_warmup_as_begun(settings: Settings, runs: Iterable[RunFolder], chosen: Values) -> Settings:
-    """`settings` with no limit to the warm-up, if any of `runs` has begun without one.
-
-    A limit stays if it is among the keys that the user has `chosen`.
-    """
-    begun = next((run for run in runs if run.has_begun), None)
-    if begun is None or begun.config().train.most_warmup or _MOST_WARMUP in chosen:
-        return settings
-    return _with(settings, _MOST_WARMUP, 0.0)
-
-
-def _with(settings: Settings, key: str, value: float) -> Settings:
-    kept = read(from_dict({**settings.values, key: value}))
-    return dataclasses.replace(kept, chosen=settings.chosen, in_memory=settings.in_memory)
 
 
 def seen_by(settings: Settings, dataset: Dataset) -> Seen:

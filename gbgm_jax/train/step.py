@@ -10,7 +10,8 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from gbgm_jax.models.layers.basic import sharing_statistics, statistics_moving_by
+from gbgm_jax.models.layers.basic import statistics_moving_by
+from gbgm_jax.models.layers.device_axis import sharing_statistics
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import Task

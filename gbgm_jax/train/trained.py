@@ -13,7 +13,6 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gbgm_jax import models
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.config import Settings, from_dict, override, read, resolve
 from gbgm_jax.data import Examples
 from gbgm_jax.data.decode.deep_images import Scaling
@@ -27,7 +26,7 @@ from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.backbones.own import ModelFunction
 from gbgm_jax.models.weights.cards import class_names_of
 from gbgm_jax.models.weights.loading import architecture, load_tensors, read_tensors
-from gbgm_jax.options import Values
+from gbgm_jax.options import Values, is_users
 from gbgm_jax.progress import say
 from gbgm_jax.target import current_target
 from gbgm_jax.tasks import TASKS, ImageTask, LabellingTask

@@ -35,3 +35,9 @@ def test_a_folder_that_others_can_write_is_not_used(environment, tmp_path):
 def test_several_hosts_get_no_cache_of_their_own(environment, flags, cached):
     assert main(["train", *flags]) == 1  # With no config, it stops before it joins any host.
     assert ("JAX_COMPILATION_CACHE_DIR" in environment) == cached
+
+
+def test_a_system_with_no_user_ids_gets_no_cache(environment, monkeypatch):
+    monkeypatch.delattr(os, "getuid")
+    cache.cache_compiled_programs()
+    assert "JAX_COMPILATION_CACHE_DIR" not in environment

@@ -1,3 +1,5 @@
+import pytest
+from gbgm_jax.analysis.demo import bundled_photo, demo_figure
 import sys
 
 import numpy as np
@@ -46,3 +48,17 @@ def test_a_users_own_mask_trains(folder, tmp_path, monkeypatch):
     (tmp_path / "my_masks.py").unlink()
     monkeypatch.delitem(sys.modules, "my_masks")
     assert main(["eval", f"--workdir={tmp_path / 'run'}"]) == 0  # Scoring imports nothing.
+
+
+def test_the_demo_shows_a_real_photo_and_says_what_to_try_next(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo"]) == 0
+    assert "gbgm compare" in capsys.readouterr().out and (tmp_path / "demo.png").exists()
+    photo, _, masked, _, first, second = (
+        np.asarray(axis.images[0].get_array()) for axis in demo_figure(bundled_photo()).axes
+    )
+    assert (masked != photo).any(-1).mean() == pytest.approx(38 / 196, abs=0.001)
+    hidden = (first != photo).any(-1)
+    rows, cols = np.flatnonzero(hidden.any(1)), np.flatnonzero(hidden.any(0))
+    np.testing.assert_array_equal(second[::2, ::2], photo[np.ix_(rows, cols)])
+    assert main(["demo", "missing.jpg"]) == main(["demo", "--config.seed=1"]) == 1

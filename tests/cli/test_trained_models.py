@@ -111,3 +111,15 @@ def test_names_stay_text_in_tables(tmp_path):
     written = [row["name"] for row in table((tmp_path / "table.csv").read_text())]
     assert written[:4] == ["'=1+1", "'@x", "-1", "'+a"]
     assert read_csv(tmp_path / "table.csv") == [[cell] for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("model.options.depth=6", "model.options.depth is fixed once a model is trained"),
+        ("data.levels=(0,100,0,200)", "data.levels must be one pair, or one for each band"),
+    ],
+)
+def test_eval_names_a_flag_that_cannot_apply(finished_run, tmp_path, capsys, flag, message):
+    assert main(["eval", f"--workdir={finished_run}", f"--out={tmp_path}", f"--config.{flag}"]) == 1
+    assert message in capsys.readouterr().err

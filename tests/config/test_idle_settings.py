@@ -12,7 +12,8 @@ from gbgm_jax.config import base_config, from_dict, load_config, read, resolve
 from gbgm_jax.config.loading import bundled_configs
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.weights.cards import Card
-from gbgm_jax.study.methods import method_settings, refuse_twins, refuse_unread
+from gbgm_jax.study.checks import refuse_twins, refuse_unread
+from gbgm_jax.study.methods import method_settings
 from gbgm_jax.train import train
 from tests.helpers import ROOT, small_flags
 

@@ -4,7 +4,6 @@ import unicodedata
 import pytest
 
 from gbgm_jax.data import open_dataset
-from gbgm_jax.data.layouts import tables
 from gbgm_jax.errors import InputError
 from tests.helpers import small_config
 
@@ -193,7 +192,7 @@ def test_an_ambiguous_table_names_the_cause(table, text, cause):
 def test_other_encodings_and_oversized_tables_are_refused(table, monkeypatch):
     with pytest.raises(InputError, match="save it as 'CSV UTF-8'"):
         opened(table(CLEAN, "utf-16"))
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr("gbgm_jax.files.MAX_TABLE_BYTES", 10)
     with pytest.raises(InputError, match="larger than the limit"):
         opened(table(CLEAN))
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.parallel import in_parallel
 
 
 def test_results_keep_their_order_though_they_finish_in_another():

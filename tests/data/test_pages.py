@@ -8,10 +8,10 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from gbgm_jax.data.decode import jpeg
-from gbgm_jax.data.layouts.pages import guess_text
-from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.parallel import in_parallel
 from gbgm_jax.errors import InputError
 from gbgm_jax.tasks.tampering.crops import random_crop
+from gbgm_jax.tasks.tampering.text import guess_text
 from gbgm_jax.tasks.tiles import tiles
 from tests.helpers import noise, small_dataset
 

@@ -140,3 +140,14 @@ def test_resizing_positions_leaves_the_class_token_alone():
     positions = jnp.ones((1, 197, 4)).at[0, 0].set(9)
     resized = resize_positions(positions, 8, 12)
     np.testing.assert_allclose(resized, jnp.ones((1, 97, 4)).at[0, 0].set(9), atol=1e-5)
+
+
+@pytest.mark.parametrize(("rate", "varies"), [(0.0, False), (0.3, True)])
+def test_a_wide_resnet_drops_values_inside_its_blocks(rate, varies):
+    model, images = models.create("wrn_28_10", 3, block_dropout=rate), np.ones((2, 8, 8, 3), np.float32)
+    variables = jax.eval_shape(model.init, KEY, images)
+
+    def in_training(variables):
+        return model.apply(variables, images, train=True, rngs={"dropout": KEY}, mutable=True)
+
+    assert ("random_bits" in str(jax.make_jaxpr(in_training)(variables))) == varies

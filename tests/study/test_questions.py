@@ -66,6 +66,8 @@ def test_a_precision_adds_seeds_and_a_second_command_adds_none(folder, tmp_path)
         assert main(["compare", f"--workdir={tmp_path}", *more]) == 0
         assert "A precision of 90 points was reached" in (tmp_path / "report.md").read_text()
     assert snapshot(tmp_path / "runs") == before
+    too_few = ["--report-only", "--config.study.max_seeds=2"]
+    assert main(["compare", f"--workdir={tmp_path}", *too_few]) == 1
 
 
 def test_a_sweep_chooses_on_training_images_and_confirms_on_fresh_seeds(folder, tmp_path):

@@ -156,7 +156,7 @@ def test_a_study_compares_miou_and_four_devices_agree_with_one(tmp_path):
     options = SEGMENTING | custom | {"data.eval_limit": 9, "segmentation.decoder": "segformer"}
     summary = compare(small_config("sample", options), tmp_path)
     one, four = summary.outcomes
-    assert (summary.metric, one.count, four.count) == ("miou", 9, 9)
+    assert (summary.settings.metric.name, one.count, four.count) == ("miou", 9, 9)
     assert one.score == pytest.approx(four.score, abs=1e-3)
 
 

@@ -14,13 +14,13 @@ from gbgm_jax.data.layouts.boxes import (
     with_shared_classes,
 )
 from gbgm_jax.data.layouts.class_lists import names_classes
-from gbgm_jax.data.layouts.mask_folders import survey_labelled
 from gbgm_jax.data.layouts.matching import pair_up, roles
 from gbgm_jax.data.layouts.splits import (
     BySplit,
     find_lists,
     require_lists_fit_folders,
     sort_into_splits,
+    survey_labelled,
     without_unlabelled_test,
 )
 from gbgm_jax.data.layouts.survey import Survey, wrapped

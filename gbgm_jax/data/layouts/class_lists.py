@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gbgm_jax.data.layouts.survey import LISTS, Survey, wrapped
-from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.layouts.words import class_name, stem_of
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.files import text_lines
 
 _NAME_FILES = re.compile(r"(classes|class_?names|labels|names)\.txt|.*\.(names|labels)")
 _ABOUT_COLOURS = re.compile(r"class|colou?r|palette|legend|^labels?$|label_?map", re.IGNORECASE)

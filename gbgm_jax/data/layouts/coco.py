@@ -15,8 +15,8 @@ from gbgm_jax.data.layouts.boxes import (
     with_shared_classes,
 )
 from gbgm_jax.data.layouts.matching import Finder
-from gbgm_jax.data.layouts.splits import find_lists, mark_splits, sort_into_splits
-from gbgm_jax.data.layouts.survey import Survey, wrapped
+from gbgm_jax.data.layouts.splits import find_lists, sort_into_splits, survey_labelled
+from gbgm_jax.data.layouts.survey import Survey
 from gbgm_jax.data.layouts.words import LABELS, class_name, meaning_of, stem_of
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Found
@@ -156,8 +156,7 @@ def _source(survey: Survey, file: CocoFile, paths: Sequence[str]) -> tuple[BoxSo
 def list_file(path: Path, options: DataOptions, of_model: Sequence[str]) -> Found:
     """The images of the one file at `path`, as a training split."""
     in_annotations = path.absolute().parent.name.lower() == "annotations"
-    survey = Survey(path.absolute().parents[in_annotations], options)
-    mark_splits(survey, wrapped(survey))
+    survey = survey_labelled(options, path.absolute().parents[in_annotations])
     file = read(survey, path.absolute())
     folders = {os.path.dirname(image) for image in file.annotations}
     beside = {image for image in survey.tree.all_images() if os.path.dirname(image) in folders}

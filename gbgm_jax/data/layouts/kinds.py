@@ -5,8 +5,9 @@ from pathlib import Path
 from gbgm_jax.data.layouts import coco
 from gbgm_jax.data.layouts.box_folders import find_label_files
 from gbgm_jax.data.layouts.folders import survey_classes
-from gbgm_jax.data.layouts.mask_folders import paired_masks, survey_labelled
+from gbgm_jax.data.layouts.mask_folders import paired_masks
 from gbgm_jax.data.layouts.pages import databases_in
+from gbgm_jax.data.layouts.splits import survey_labelled
 from gbgm_jax.data.layouts.yolo_sets import YAML
 from gbgm_jax.data.options import DataOptions
 

@@ -17,12 +17,12 @@ from gbgm_jax.data.decode.label_maps import (
     require_same_size,
 )
 from gbgm_jax.data.layouts.class_lists import ClassList
-from gbgm_jax.data.loader import in_parallel, spread_over
+from gbgm_jax.data.loader import spread_over
 from gbgm_jax.data.options import DataOptions
+from gbgm_jax.data.parallel import with_progress
 from gbgm_jax.data.sources import NamedSource, Stored, digest, path_or_bytes
 from gbgm_jax.errors import InputError, require
-from gbgm_jax.extras import MissingExtraError
-from gbgm_jax.progress import progress_bar
+from gbgm_jax.extras import passing_over_bad_files
 
 _MOST_UNNAMED = 200  # Classes.
 _SAMPLED_MASKS = 64
@@ -91,15 +91,11 @@ def _look_at_masks(
         return look_at(source.files(index)[1], source.red_only)
 
     def if_readable(place: int) -> Look | None:
-        try:
+        with passing_over_bad_files():
             return look(place)
-        except MissingExtraError:
-            raise
-        except InputError:
-            return None
+        return None
 
-    found = in_parallel(if_readable, chosen, workers)
-    bar = progress_bar("reading masks", iterable=found, total=len(chosen), leave=False)
+    bar = with_progress("reading masks", if_readable, chosen, workers, leave=False)
     return [one for one in bar if one] or [look(0)]  # If none can be read, this raises its error.
 
 

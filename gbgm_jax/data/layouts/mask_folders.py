@@ -21,17 +21,17 @@ from gbgm_jax.data.layouts.mask_paths import outside_of, pair_across
 from gbgm_jax.data.layouts.matching import pair_up, roles, unmarked
 from gbgm_jax.data.layouts.splits import (
     find_lists,
-    mark_splits,
     require_lists_fit_folders,
     sort_into_splits,
+    survey_labelled,
     without_unlabelled_test,
 )
 from gbgm_jax.data.layouts.survey import Survey, wrapped
-from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.layouts.words import LABELS, meaning_of, stem_of
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import require
+from gbgm_jax.files import text_lines
 from gbgm_jax.progress import counted
 
 _ADE_CLASSES, _ADE_TABLE = 150, "objectInfo150.txt"
@@ -46,13 +46,6 @@ class Masks(NamedTuple):
     images: list[str]
     masks: list[str]
     pairs: dict[str, str]
-
-
-def survey_labelled(options: DataOptions, top: Path | None = None) -> Survey:
-    """The files of `top`, by default `options.source`, with their splits marked."""
-    survey = Survey(top or Path(options.source).expanduser(), options)
-    mark_splits(survey, wrapped(survey))
-    return survey
 
 
 def find_masks(survey: Survey, ignoring: Collection[str] = ()) -> Masks:

@@ -13,7 +13,8 @@ from PIL import Image
 
 from gbgm_jax.data.decode.images import File, decode
 from gbgm_jax.data.decode.label_maps import read_values, require_same_size
-from gbgm_jax.data.layouts.mask_folders import Masks, find_masks, split_pairs, survey_labelled
+from gbgm_jax.data.layouts.mask_folders import Masks, find_masks, split_pairs
+from gbgm_jax.data.layouts.splits import survey_labelled
 from gbgm_jax.data.layouts.survey import Survey, wrapped
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Found, NamedSource, Stored, digest, path_or_bytes
@@ -23,7 +24,6 @@ from gbgm_jax.extras import import_extra
 PAGE_CLASSES = ("pristine", "tampered")
 _TEXT_FOLDER = "text_masks"
 _TRAINING_SET, _TEST_SETS = "TrainingSet", ("TestingSet", "FCD", "SCD")
-_INK_CONTRAST, _INK_REACH = 60, 5  # Grey levels; pixels.
 
 
 class PageFiles(NamedTuple):
@@ -49,18 +49,6 @@ class Marks(NamedTuple):
     text: np.ndarray | None
     content: bytes
     group: str
-
-
-def guess_text(grey: np.ndarray) -> np.ndarray:
-    """A boolean mask of the pixels of `grey`, uint8 `[H, W]`, that are near a strong edge."""
-
-    def nearby(extreme: np.ufunc) -> np.ndarray:  # Six times as fast as SciPy's filters.
-        x = np.pad(grey, _INK_REACH // 2, "edge")
-        for length in grey.shape:  # Each pass filters one axis, and transposes for the next.
-            x = extreme.reduce([x[i : i + length] for i in range(_INK_REACH)]).T
-        return x
-
-    return nearby(np.maximum) - nearby(np.minimum) > _INK_CONTRAST
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from gbgm_jax.data.dataset import Dataset
-from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.layouts.words import class_name
 from gbgm_jax.data.options import DataOptions
 from gbgm_jax.data.sources import Renumbered, Source, labels_of
 from gbgm_jax.errors import require, require_choice
+from gbgm_jax.files import text_lines
 from gbgm_jax.streams import Stream
 
 

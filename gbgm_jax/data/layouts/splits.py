@@ -3,11 +3,11 @@
 import collections
 import re
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 from gbgm_jax.data.decode.images import EXTENSIONS
 from gbgm_jax.data.layouts.matching import Finder
-from gbgm_jax.data.layouts.survey import LISTS, Survey
-from gbgm_jax.data.layouts.tables import text_lines
+from gbgm_jax.data.layouts.survey import LISTS, Survey, wrapped
 from gbgm_jax.data.layouts.tree import Folder
 from gbgm_jax.data.layouts.words import (
     LABELS,
@@ -18,7 +18,9 @@ from gbgm_jax.data.layouts.words import (
     stem_of,
     words_of,
 )
+from gbgm_jax.data.options import DataOptions
 from gbgm_jax.errors import require
+from gbgm_jax.files import text_lines
 
 BySplit = dict[str, list[str]]  # The paths of each split's images.
 Listed = dict[str, list[str]]  # The images that a list names, each with its line's other cells.
@@ -229,3 +231,10 @@ def without_unlabelled_test(survey: Survey, splits: BySplit, labelled: Collectio
         )
         survey.leave(paths, "test image", "with no labels")
     return kept
+
+
+def survey_labelled(options: DataOptions, top: Path | None = None) -> Survey:
+    """The files of `top`, by default `options.source`, with their splits marked."""
+    survey = Survey(top or Path(options.source).expanduser(), options)
+    mark_splits(survey, wrapped(survey))
+    return survey

@@ -13,9 +13,9 @@ from gbgm_jax.data.layouts.listing import Listing, from_listings
 from gbgm_jax.data.layouts.words import class_name, meaning_of, spelling, split_named, stem_of
 from gbgm_jax.data.sources import Found
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.files import text_lines
 from gbgm_jax.progress import counted
 
-MAX_TABLE_BYTES = 2**30
 VALIDATION_TABLES = ("val_annotations.txt", "LOC_val_solution.csv")
 
 _SEPARATORS = ",;\t|"
@@ -53,19 +53,6 @@ class Rows(NamedTuple):
     header: list[str]
     places: dict[str, int]  # Of the columns, by role.
     rows: list[tuple[int, list[str]]]  # Each row's line, and its cells.
-
-
-def text_lines(path: Path) -> Iterator[str]:
-    """The lines of the UTF-8 file at `path`, with their endings and with no byte order mark."""
-    require(
-        path.stat().st_size <= MAX_TABLE_BYTES,
-        f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB for a table",
-    )
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            yield from file
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or UTF-8") from error
 
 
 def _letters(cell: str) -> str:

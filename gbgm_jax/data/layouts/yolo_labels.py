@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gbgm_jax.data.layouts.boxes import FRACTIONS, Annotation, Kind, Objects
-from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.layouts.yolo_sets import YoloSet
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.files import text_lines
 from gbgm_jax.progress import progress_bar
 
 _MOST_CLASSES = 100_000

@@ -11,9 +11,9 @@ from gbgm_jax.data.layouts.class_lists import ClassList, distinct, names_classes
 from gbgm_jax.data.layouts.matching import Finder
 from gbgm_jax.data.layouts.splits import read_list
 from gbgm_jax.data.layouts.survey import Survey, wrapped
-from gbgm_jax.data.layouts.tables import text_lines
 from gbgm_jax.data.layouts.words import SPLITS, split_named, stem_of
 from gbgm_jax.errors import InputError, require
+from gbgm_jax.files import text_lines
 
 YAML = (".yaml", ".yml")
 Content = dict[str, Any]  # Of a YAML file, in which every value is text, a list or a dict.

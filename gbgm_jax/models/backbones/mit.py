@@ -12,7 +12,7 @@ from gbgm_jax.models.layers.basic import conv, dense, depthwise_conv, layer_norm
 from gbgm_jax.models.layers.transformer import final_norm, transformer_block
 
 _EPSILON = 1e-5
-_HEADS, _REDUCTIONS = (1, 2, 5, 8), (8, 4, 2, 1)
+HEADS, REDUCTIONS = (1, 2, 5, 8), (8, 4, 2, 1)
 
 
 class MixTransformer(Backbone):
@@ -36,7 +36,7 @@ class MixTransformer(Backbone):
         for index, (width, count) in enumerate(zip(self.widths, self.counts, strict=True)):
             halve = on_grid(_embed, width=width, size=3, stride=2)
             blocks = {f"embed.{index}": halve} if index else {}
-            attention = partial(_attention, heads=_HEADS[index], reduction=_REDUCTIONS[index])
+            attention = partial(_attention, heads=HEADS[index], reduction=REDUCTIONS[index])
             for i in range(count):
                 blocks[f"blocks.{index}.{i}"] = on_grid(
                     transformer_block,

@@ -10,7 +10,7 @@ import jax
 
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.backbone import Backbone, Stage, on_grid
-from gbgm_jax.models.layers.basic import shared_axis
+from gbgm_jax.models.layers.device_axis import shared_axis
 
 # From the number of classes to a module, or to a stem and the rest.
 ModelFunction = Callable[..., nn.Module | tuple[nn.Module, nn.Module]]

@@ -15,11 +15,10 @@ from jax.typing import ArrayLike
 from gbgm_jax.models.layers.cpu_forms.convolution import convolve
 from gbgm_jax.models.layers.cpu_forms.pooling import halving_max, pads_for_halving
 from gbgm_jax.models.layers.cpu_forms.products import bfloat16_product, flat_product
+from gbgm_jax.models.layers.device_axis import shared_axis
 from gbgm_jax.models.layers.initialisers import CONV_INIT, DENSE_INIT, DEPTHWISE_INIT, LECUN_INIT
 from gbgm_jax.target import current_target
 
-DEVICE_AXIS = "devices"  # BatchNorm shares its statistics over a mapped axis of this name.
-sharing_statistics = jax.make_user_context(True)  # Under `sharing_statistics(False)` it does not.
 statistics_moving_by = jax.make_user_context(0.0)  # If not 0, it is each BatchNorm's 1 - momentum.
 
 
@@ -178,23 +177,6 @@ def batch_norm(
         dtype=x.dtype,
         name=name,
     )(x)
-
-
-def shared_axis() -> str | None:
-    """The mapped axis over which BatchNorm shares its statistics here, if there is one."""
-    return _device_axis() if sharing_statistics.value else None
-
-
-def most_over_devices(value: jax.Array) -> jax.Array:
-    """The largest `value` on any device along `DEVICE_AXIS`, or `value` outside such an axis."""
-    return jax.lax.pmax(value, DEVICE_AXIS) if _device_axis() else value
-
-
-def _device_axis() -> str | None:
-    try:
-        return DEVICE_AXIS if jax.lax.axis_size(DEVICE_AXIS) > 1 else None
-    except NameError:  # Not under pmap.
-        return None
 
 
 def layer_norm(x: jax.Array, *, name: str, epsilon: float) -> jax.Array:

@@ -7,7 +7,6 @@ import jax
 import safetensors.numpy
 from flax import traverse_util
 
-from gbgm_jax.augment.options import is_users
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.models.backbones import BACKBONES
 from gbgm_jax.models.heads.classifier import Classifier
@@ -21,6 +20,7 @@ from gbgm_jax.models.weights.cards import Card, read_card
 from gbgm_jax.models.weights.hub import weight_files
 from gbgm_jax.models.weights.renaming import Tensors, with_our_names
 from gbgm_jax.models.weights.tensors import Path, from_tensors, tensor_name
+from gbgm_jax.options import is_users
 from gbgm_jax.trees import Variables
 
 _DECODER_SCOPES = {"decoder", "adcd", "dct", AUXILIARY, *DECODERS, *DETECTORS}

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from gbgm_jax.errors import InputError
 from gbgm_jax.models.backbone import Backbone
-from gbgm_jax.models.backbones import BACKBONES, FAMILIES
+from gbgm_jax.models.backbones import BACKBONES, FAMILIES, mit
+from gbgm_jax.models.heads.detectors import hybrid_encoder
 from gbgm_jax.options import with_tuples
 
 Config = dict[str, Any]
@@ -162,8 +163,8 @@ def _swin(config: Config) -> Shape:
 
 def _segformer(config: Config) -> Shape:
     usual = {
-        "num_attention_heads": [1, 2, 5, 8],
-        "sr_ratios": [8, 4, 2, 1],
+        "num_attention_heads": list(mit.HEADS),
+        "sr_ratios": list(mit.REDUCTIONS),
         "strides": [4, 2, 2, 2],
     }
     _supported(
@@ -173,7 +174,9 @@ def _segformer(config: Config) -> Shape:
 
 
 def _rtdetr(config: Config) -> Shape:
-    _supported(config["encoder_hidden_dim"] == 256, "an RT-DETR with a wider encoder")
+    _supported(
+        config["encoder_hidden_dim"] == hybrid_encoder.WIDTH, "an RT-DETR with a wider encoder"
+    )
     backbone = config["backbone_config"] or {}
     basic, counts = backbone.get("layer_type") == "basic", backbone.get("depths", (3, 4, 6, 3))
     return _named("resnet", counts=counts, bottleneck=not basic, deep=True, project_first=basic)

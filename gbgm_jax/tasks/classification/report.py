@@ -7,10 +7,13 @@ import numpy as np
 
 from gbgm_jax.data import Source
 from gbgm_jax.data.resize import Resizer
+from gbgm_jax.data.sources import names_of
 from gbgm_jax.pictures import confusion
-from gbgm_jax.pictures.figures import picture_sheet, save_figure
-from gbgm_jax.tasks.classification.scores import class_counts, share
+from gbgm_jax.pictures.figures import picture_sheet
+from gbgm_jax.pictures.saving import save_figure
+from gbgm_jax.tasks.classification.scores import class_counts
 from gbgm_jax.tasks.commands import write_columns
+from gbgm_jax.tasks.task import share
 from gbgm_jax.trees import HostArrays
 
 FILES = ("per_class.csv", "predictions.csv", *confusion.FILES, "mistakes.png")
@@ -23,7 +26,7 @@ def write_report(
     """Writes the tables and the confusion matrix into `folder`, for all of `source`."""
     labels, predicted, size = statistics["label"], statistics["top_classes"][:, 0], len(class_names)
     by_image = {
-        "path": [source.name(index) for index in range(len(source))],
+        "path": names_of(source),
         "label": [class_names[number] for number in labels],
         "predicted": [class_names[number] for number in predicted],
     }
@@ -54,7 +57,7 @@ def draw_mistakes(
     labels, predicted = statistics["label"], statistics["top_classes"][:, 0]
     chances, wrong = statistics["probability"], np.flatnonzero(labels != predicted)
     worst = wrong[np.argsort(-chances[wrong], kind="stable")][:_MOST_MISTAKES].tolist()
-    pictures = [resizer(source.read(index, resizer.source_side)[0]) for index in worst]
+    pictures = [resizer.read(source, index) for index in worst]
     titles = [
         [
             f"{chances[index]:.0%} {class_names[predicted[index]]}",

@@ -5,7 +5,7 @@ from typing import SupportsFloat
 import numpy as np
 
 from gbgm_jax.augment.degrading import CORRUPTIONS, DEGRADATIONS
-from gbgm_jax.tasks.task import Metric
+from gbgm_jax.tasks.task import Metric, share
 from gbgm_jax.trees import HostArrays
 
 RIGHT_WHEN_DEGRADED = "right_when_degraded"  # A column for each of `DEGRADATIONS`.
@@ -28,11 +28,6 @@ def class_counts(results: HostArrays, classes: int) -> tuple[np.ndarray, np.ndar
         for part in (labels, predicted, labels[labels == predicted])
     )
     return true, guessed, correct
-
-
-def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """`part / whole`, and NaN where the `whole` is zero."""
-    return part / np.where(whole, whole, np.nan)
 
 
 def summarise(results: HostArrays, classes: int) -> dict[str, float]:

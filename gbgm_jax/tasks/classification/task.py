@@ -16,7 +16,7 @@ from gbgm_jax.data.sources import class_numbers
 from gbgm_jax.errors import InputError, require
 from gbgm_jax.tasks.classification import report, scores
 from gbgm_jax.tasks.labelling import LabellingTask
-from gbgm_jax.tasks.task import Loss, Metric
+from gbgm_jax.tasks.task import Loss, Metric, share
 from gbgm_jax.trees import Batch, HostArrays, Variables
 
 
@@ -100,7 +100,7 @@ class Classification(LabellingTask):
 
     def class_scores(self, per_image: HostArrays) -> np.ndarray:
         true, _, correct = scores.class_counts(per_image, self.model.num_classes)
-        return scores.share(correct, true)
+        return share(correct, true)
 
     def robustness(self, degraded: Mapping[str, HostArrays]) -> HostArrays:
         right = [one["top_classes"][:, 0] == one["label"] for one in degraded.values()]

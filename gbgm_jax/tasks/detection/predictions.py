@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gbgm_jax.data import Source
 from gbgm_jax.data.loader import unstack
+from gbgm_jax.data.sources import names_of
 from gbgm_jax.files import write_json
 from gbgm_jax.outputs import Outputs
 from gbgm_jax.pictures.images import output_stems, palette, save_image
@@ -56,7 +57,7 @@ def write_detections(
     min_score: float,
 ) -> list[tuple[object, ...]]:
     """Draws each image, writes the COCO file, and returns a row for each box."""
-    paths = [source.name(index) for index in range(len(source))]
+    paths = names_of(source)
     pictures = [f"{_PICTURES}/{stem}.jpg" for stem in output_stems(paths)]
     outputs = Outputs(folder, "predict")
     outputs.check([_FILE, *pictures], folders=[_PICTURES])

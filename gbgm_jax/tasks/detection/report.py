@@ -11,7 +11,7 @@ from gbgm_jax.data.layouts.boxes import Kind, coco_details
 from gbgm_jax.files import write_atomically
 from gbgm_jax.pictures import confusion, worst
 from gbgm_jax.pictures.curves import precision_curves
-from gbgm_jax.pictures.figures import save_figure
+from gbgm_jax.pictures.saving import save_figure
 from gbgm_jax.tasks.commands import write_columns
 from gbgm_jax.tasks.detection import scores
 from gbgm_jax.tasks.detection.predictions import with_boxes

@@ -19,7 +19,7 @@ from gbgm_jax.data.scenes import open_scenes
 from gbgm_jax.data.sources import SAMPLE_CLASSES
 from gbgm_jax.models.heads.detectors import RTDetr
 from gbgm_jax.models.heads.detectors.boxes import area, suppress, to_centres
-from gbgm_jax.models.layers.basic import most_over_devices
+from gbgm_jax.models.layers.device_axis import most_over_devices
 from gbgm_jax.options import Value, Values
 from gbgm_jax.progress import say
 from gbgm_jax.tasks.commands import Prediction

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gbgm_jax.errors import require
+from gbgm_jax.tasks.task import share
 from gbgm_jax.trees import HostArrays
 
 THRESHOLD = 0.5
@@ -28,7 +29,7 @@ def by_class(results: HostArrays) -> HostArrays:
         "predicted": predicted,
         "correct": correct,
         "average_precision": np.array(list(map(_average_precision, chances.T, present.T))),
-        "f1": 2 * correct / np.where(count + predicted, count + predicted, np.nan),
+        "f1": share(2 * correct, count + predicted),
     }
 
 

@@ -10,6 +10,7 @@ import optax
 
 from gbgm_jax.data import DataOptions, Source, Splits
 from gbgm_jax.data.layouts.label_sets import open_label_sets
+from gbgm_jax.data.sources import names_of
 from gbgm_jax.errors import require
 from gbgm_jax.tasks.commands import write_columns
 from gbgm_jax.tasks.labelling import LabellingTask
@@ -80,7 +81,7 @@ class Multilabel(LabellingTask):
         columns = {"class": self.class_names, **scores.by_class(statistics)}
         write_columns(folder / "per_class.csv", columns)
         by_image = {
-            "path": [source.name(index) for index in range(len(source))],
+            "path": names_of(source),
             "labels": map(self._listed, statistics["label"]),
             "predicted": map(self._listed, self.decided(statistics["chances"])),
         }

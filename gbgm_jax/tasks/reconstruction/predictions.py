@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gbgm_jax.pictures.figures import picture_table, save_figure
+from gbgm_jax.pictures.figures import picture_table
+from gbgm_jax.pictures.saving import save_figure
 from gbgm_jax.tasks.reconstruction.scores import psnr
 from gbgm_jax.trees import HostArrays
 

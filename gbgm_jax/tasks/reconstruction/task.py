@@ -19,7 +19,7 @@ from gbgm_jax.data.loader import stack
 from gbgm_jax.errors import require
 from gbgm_jax.masks.patches import visible_count
 from gbgm_jax.options import Value, Values
-from gbgm_jax.pictures.figures import check_destination
+from gbgm_jax.pictures.saving import check_destination
 from gbgm_jax.streams import Stream
 from gbgm_jax.tasks.commands import Prediction
 from gbgm_jax.tasks.image_task import ResizingTask
@@ -97,8 +97,7 @@ class Reconstruction(ResizingTask):
         return super().examples(dataset)
 
     def example(self, source: Source, index: int, rng: np.random.Generator | None) -> HostArrays:
-        image = source.read(index, self.resizer.source_side)[0]
-        return {"image": self.resizer(image, rng), "index": np.array(index, np.int32)}
+        return {"image": self.resizer.read(source, index, rng), "index": np.array(index, np.int32)}
 
     def _beyond_the_mask(
         self, key: jax.Array, image: jax.Array, keep: jax.Array

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data import Source
+from gbgm_jax.data.sources import names_of
 from gbgm_jax.files import write_csv
 from gbgm_jax.pictures.images import masks_and_overlays, palette, save_image
 from gbgm_jax.tasks.segmentation.scores import predicted_labels
@@ -25,7 +26,7 @@ def write_segmentations(
     folder: Path, class_names: Sequence[str], source: Source, statistics: Iterable[HostArrays]
 ) -> Iterator[tuple[str, Path, Path]]:
     """Writes each image's palette PNG of class numbers and its overlay, and yields the paths."""
-    paths = [source.name(index) for index in range(len(source))]
+    paths = names_of(source)
     outputs, files = masks_and_overlays(folder, paths)
     legend = ((i, name, "#" + bytes(palette()[i]).hex()) for i, name in enumerate(class_names))
     with outputs.writing(_LEGEND):

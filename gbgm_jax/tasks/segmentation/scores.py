@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from gbgm_jax.data.decode.label_maps import IGNORED
+from gbgm_jax.tasks.task import share
 from gbgm_jax.trees import HostArrays
 
 SKETCH_SIDE = 160  # Predictions are kept at this size, for pictures.
@@ -73,4 +74,4 @@ def class_totals(statistics: HostArrays) -> tuple[np.ndarray, np.ndarray, np.nda
     """Each class's correct pixels, true pixels, and IoU: NaN if neither side has the class."""
     correct, true, predicted = (statistics[key].sum(0, dtype=np.int64) for key in _COUNTS)
     union = true + predicted - correct
-    return correct, true, correct / np.where(union > 0, union, np.nan)
+    return correct, true, share(correct, union)

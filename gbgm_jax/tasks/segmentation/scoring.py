@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbgm_jax.data import Examples, Source
-from gbgm_jax.data.loader import in_parallel
-from gbgm_jax.progress import progress_bar
+from gbgm_jax.data.parallel import with_progress
 from gbgm_jax.tasks.segmentation.canvas import Canvas
 from gbgm_jax.tasks.segmentation.scores import results_of
 from gbgm_jax.tasks.tiles import tiles
@@ -57,8 +56,15 @@ def scored_examples(
 
     counts = np.ones(len(source), int)
     if in_windows:
-        found = in_parallel(lambda index: len(windows_of(index)), range(len(source)), workers)
-        counts[:] = list(progress_bar("reading", iterable=found, total=len(source), leave=False))
+        counts[:] = list(
+            with_progress(
+                "reading",
+                lambda index: len(windows_of(index)),
+                range(len(source)),
+                workers,
+                leave=False,
+            )
+        )
     indices = np.repeat(np.arange(len(source)), counts)
     firsts = np.cumsum(counts) - counts
 

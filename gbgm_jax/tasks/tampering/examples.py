@@ -11,16 +11,16 @@ from PIL import Image
 from gbgm_jax.augment.pipeline import Augmentation
 from gbgm_jax.data import Examples, Source
 from gbgm_jax.data.decode import jpeg
-from gbgm_jax.data.layouts.pages import Marks, guess_text
-from gbgm_jax.data.loader import in_parallel
+from gbgm_jax.data.layouts.pages import Marks
+from gbgm_jax.data.parallel import with_progress
 from gbgm_jax.models.heads.adcd import MOST_STEP
-from gbgm_jax.progress import progress_bar
 from gbgm_jax.streams import Stream
 from gbgm_jax.target import Target, host_device
 from gbgm_jax.tasks.tampering.crops import random_crop, window
 from gbgm_jax.tasks.tampering.distortions import distorted
 from gbgm_jax.tasks.tampering.options import TamperingOptions
 from gbgm_jax.tasks.tampering.scores import GROUP
+from gbgm_jax.tasks.tampering.text import guess_text
 from gbgm_jax.tasks.tiles import tiles
 from gbgm_jax.trees import HostArrays
 
@@ -85,8 +85,7 @@ class PageExamples:
             image, marks = source.read(index)
             return image.height, image.width, marks.group
 
-        outlines = in_parallel(outline, range(len(source)), workers)
-        bar = progress_bar("reading pages", iterable=outlines, total=len(source), leave=False)
+        bar = with_progress("reading pages", outline, range(len(source)), workers, leave=False)
         heights, widths, groups = zip(*bar, strict=True)
         side, columns = self.options.eval_size, set(groups)
         places = [

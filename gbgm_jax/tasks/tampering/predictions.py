@@ -9,6 +9,7 @@ import scipy
 from PIL import Image
 
 from gbgm_jax.data import Source
+from gbgm_jax.data.sources import names_of
 from gbgm_jax.pictures.images import masks_and_overlays, save_image
 from gbgm_jax.trees import HostArrays
 
@@ -27,7 +28,7 @@ def write_suspicions(
     folder: Path, source: Source, tiles: Iterable[HostArrays]
 ) -> Iterator[tuple[str, str, Path, Path]]:
     """Joins each page's tiles, and yields the share that is suspected with the files written."""
-    paths = [source.name(index) for index in range(len(source))]
+    paths = names_of(source)
     outputs, files = masks_and_overlays(folder, paths)
     for index, parts in itertools.groupby(tiles, lambda tile: int(tile["page"])):
         image = np.asarray(source.read(index)[0])

@@ -10,6 +10,7 @@ import numpy as np
 from einops import reduce
 
 from gbgm_jax import models
+from gbgm_jax.augment.options import GBGM_AND_RELATIVES
 from gbgm_jax.data import DataOptions, Dataset, Examples, Source, Splits
 from gbgm_jax.data.datasets import is_tfds
 from gbgm_jax.data.layouts import kinds
@@ -57,7 +58,7 @@ class Tampering(ImageTask):
         check_whole_cells("data.image_size", settings.data.image_size)
         usual_stages = 2 if settings.data.image_size >= LARGE_SIDE else 1
         sizes = {}
-        for name in ("gbgm", "random_blocks", "gbgm_stochastic"):
+        for name in GBGM_AND_RELATIVES:
             key, arguments = f"mask.{name}.block_size", settings.mask.arguments(name)
             stages = arguments.get("stages", 2) or usual_stages  # The last of them always has two.
             least = 2 * CELL if stages == 2 else CELL

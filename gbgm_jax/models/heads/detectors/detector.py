@@ -32,7 +32,7 @@ class Detector(Network):
     ) -> dict[int, jax.Array]:
         """Runs the backbone, and returns its grids at the three coarsest strides, finest first."""
         with nn.intercept_methods(self._freezing_norms):
-            grids = self.grids_by_stride(images, train, reuse)
+            grids = dict(self.stage_grids(images, train, reuse))
         return {stride: grids[stride] for stride in sorted(grids)[-3:]}
 
     @nn.nowrap
