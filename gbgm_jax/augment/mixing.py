@@ -15,7 +15,7 @@ from gbgm_jax.augment.saliency import most_salient
 from gbgm_jax.errors import require, require_fraction, require_positive
 from gbgm_jax.masks.blocks import is_large
 from gbgm_jax.masks.checks import require_channels_last
-from gbgm_jax.masks.fill import select_bytes
+from gbgm_jax.masks.fill import blend_bytes
 from gbgm_jax.target import current_target
 
 Mixed = tuple[jax.Array, jax.Array]  # Images, and their labels.
@@ -87,15 +87,11 @@ def _with_box(
 ) -> jax.Array:
     """Shows the partner where both the `[N, H]` rows and the `[N, W]` columns are False."""
     lines = images.reshape(*images.shape[:2], -1)  # One pass over whole lines, with no copy first.
-    parts = kept_rows, kept_columns.repeat(images.shape[-1], 1)
-
-    def choice(rows: jax.Array, columns: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return rows[:, :, None] | columns[:, None], lines[partner]
-
+    rows, columns = kept_rows[:, :, None], kept_columns.repeat(images.shape[-1], 1)[:, None]
     if images.dtype == jnp.uint8 and current_target().is_cpu:
-        return select_bytes(lines, choice, *parts).reshape(images.shape)
-    keep, others = choice(*parts)
-    return jnp.where(keep, lines, others).reshape(images.shape)
+        rows, columns = jax.lax.optimization_barrier((jnp.uint8(rows), jnp.uint8(columns)))
+        return blend_bytes(lines, rows | columns, lines[partner]).reshape(images.shape)
+    return jnp.where(rows | columns, lines, lines[partner]).reshape(images.shape)
 
 
 def _pasted(

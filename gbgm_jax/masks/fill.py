@@ -1,7 +1,5 @@
 """Applying a mask."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -42,24 +40,15 @@ def _select(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Array:
 
 
 def _select_bytes(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Array:
-    return select_bytes(images, lambda kept: (kept[..., None], fill), keep)
+    # Without the barrier, the mask's own computation is fused in, and nothing is vectorised.
+    return blend_bytes(
+        images, jax.lax.optimization_barrier(keep.astype(jnp.uint8))[..., None], fill
+    )
 
 
-def select_bytes(
-    images: jax.Array, choice: Callable[..., tuple[jax.Array, jax.Array]], *parts: jax.Array
-) -> jax.Array:
-    """`where(keep, images, fill)` for bytes, in the form that XLA vectorises on a CPU.
+def blend_bytes(images: jax.Array, keep: jax.Array, fill: jax.Array) -> jax.Array:
+    """`where(keep, images, fill)` for bytes, and a `keep` of zeros and ones in bytes too.
 
-    Only a product vectorises, and only if the mask's `parts` are already in memory. XLA fuses
-    through an optimisation barrier but not into a branch, hence the two arms, in which
-    `choice(*parts)` gives `keep` and `fill`. This is about four times faster than `where`.
+    On a CPU, XLA vectorises this product, which makes it about six times as fast as `where`.
     """
-
-    def product(from_fill: bool) -> jax.Array:
-        keep, fill = choice(*parts)
-        weight = keep.astype(jnp.uint8)
-        if from_fill:
-            return fill + (images - fill) * weight
-        return images * weight + fill * (1 - weight)
-
-    return jax.lax.cond(parts[0].ravel()[0], lambda: product(False), lambda: product(True))
+    return fill + (images - fill) * keep
