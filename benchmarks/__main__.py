@@ -31,7 +31,7 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
     from benchmarks import measure, report, setting  # noqa: PLC0415
     from gbgm_jax import files  # noqa: PLC0415
     from gbgm_jax.data.layouts.tree import image_paths  # noqa: PLC0415
-    from gbgm_jax.data.loader import CORES  # noqa: PLC0415
+    from gbgm_jax.data.parallel import CORES  # noqa: PLC0415
 
     photos, data_sets = image_paths([arguments.photos]), {k: vars(arguments)[k] for k in STUDIES}
     given = setting.Setting(

@@ -41,6 +41,8 @@ def _of_trainer(what: str, spec: str, *settings: str) -> Program:
     overrides = {"data.source": "sample"} | dict(one.split("=", 1) for one in settings)
     trainer = Trainer(resolve(load_config(spec, overrides)))
     state = trainer.devices.replicate(trainer.initial_state(0))
+    arguments: tuple[Any, ...]
+    program: Any
     if what == "scoring":
         arguments = state.scored, next(trainer.evaluator.feed.in_order())
         program = trainer.evaluator.program

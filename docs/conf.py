@@ -14,3 +14,4 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # The docstrings give the arrays' shapes, which say more than the types.
 autodoc_inherit_docstrings = False
 add_module_names = False
+napoleon_use_ivar = True  # Otherwise a named tuple's fields would be listed twice.

@@ -49,7 +49,9 @@ def demo_figure(path: str) -> Figure:
         },
     }
     figure = new_figure((9, 7.1), dpi=100, layout="constrained")
-    for row, (title, panels) in zip(figure.subfigures(len(rows)), rows.items(), strict=True):
+    for row, (title, panels) in zip(
+        figure.subfigures(len(rows), squeeze=False).flat, rows.items(), strict=True
+    ):
         row.suptitle(title, fontsize=13, fontweight="bold")
         for axis, (caption, picture) in zip(row.subplots(1, 3), panels.items(), strict=True):
             axis.imshow(picture)

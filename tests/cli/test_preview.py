@@ -1,10 +1,10 @@
-import pytest
-from gbgm_jax.analysis.demo import bundled_photo, demo_figure
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 
+from gbgm_jax.analysis.demo import bundled_photo, demo_figure
 from gbgm_jax.analysis.preview import preview_batch
 from gbgm_jax.cli import main
 from gbgm_jax.config import resolve

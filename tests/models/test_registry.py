@@ -144,7 +144,10 @@ def test_resizing_positions_leaves_the_class_token_alone():
 
 @pytest.mark.parametrize(("rate", "varies"), [(0.0, False), (0.3, True)])
 def test_a_wide_resnet_drops_values_inside_its_blocks(rate, varies):
-    model, images = models.create("wrn_28_10", 3, block_dropout=rate), np.ones((2, 8, 8, 3), np.float32)
+    model, images = (
+        models.create("wrn_28_10", 3, block_dropout=rate),
+        np.ones((2, 8, 8, 3), np.float32),
+    )
     variables = jax.eval_shape(model.init, KEY, images)
 
     def in_training(variables):
