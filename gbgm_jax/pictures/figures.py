@@ -65,7 +65,7 @@ def picture_table(
         for axis, picture in zip(axes, pictures, strict=False):
             _show(axis, picture)
         for axis, caption in zip(axes, captions.get(label, ()), strict=False):
-            axis.set_title(_shortened(caption), fontsize=7, pad=2, parse_math=False)
+            axis.set_title(_shortened(caption, 23), fontsize=7, pad=2, parse_math=False)
         for axis in axes:
             axis.set(xticks=[], yticks=[], frame_on=False)
         axes[0].set_ylabel(
