@@ -1,6 +1,5 @@
 """The notebooks' first cell, in an environment that holds nothing but pip."""
 
-import os
 import shutil
 import subprocess
 import venv
@@ -21,10 +20,10 @@ def run_cell(tmp_path):
 
     def run(address=""):
         cell = setup_cell().replace('ADDRESS = "', f'ADDRESS = "{address}"  # ', 1)
-        command = [tmp_path / "empty/bin/python", "-c", cell + WHERE]
         # `make wheel` installs the dependencies into the environments that run these tests.
-        options = {"env": os.environ | {"PIP_NO_DEPS": "1"}, "cwd": tmp_path / "content"}
-        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        cell = cell.replace('"--quiet"', '"--quiet", "--no-deps"')
+        command, folder = [tmp_path / "empty/bin/python", "-c", cell + WHERE], tmp_path / "content"
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
     return run
 
@@ -37,7 +36,8 @@ def test_it_says_what_it_needs_and_then_installs_an_uploaded_wheel(run_cell, tmp
 
 
 def test_it_installs_from_a_git_address(run_cell, tmp_path):
-    assert "git clone" in run_cell((tmp_path / "nowhere").as_uri()).stderr
+    # Python 3.12's pip takes a git URL only if it has a host.
+    assert "git clone" in run_cell(f"file://localhost{tmp_path}/nowhere").stderr
     repository = tmp_path / "repository"
     for name in ("gbgm_jax", "configs"):
         shutil.copytree(CHECKOUT / name, repository / name)
@@ -46,4 +46,4 @@ def test_it_installs_from_a_git_address(run_cell, tmp_path):
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *words], check=True)
-    assert run_cell(repository.as_uri()).stdout.startswith(str(tmp_path / "empty"))
+    assert run_cell(f"file://localhost{repository}").stdout.startswith(str(tmp_path / "empty"))
