@@ -14,7 +14,7 @@ def as_begun(settings: Settings, runs: Iterable[RunFolder]) -> Settings:
 
     That matters for a user's own mask, which earlier releases applied to every image.
     """
-    begun = next((run for run in runs if run.has_begun), None)
+    begun = _first_begun(runs)
     if begun is None or not (is_users(settings.mask.name) and begun.has_early_rules):
         return settings
     mask = begun.config().mask
@@ -29,10 +29,14 @@ def with_warmup_as_begun(settings: Settings, runs: Iterable[RunFolder], chosen: 
 
     A limit stays if it is among the keys that the user has `chosen`.
     """
-    begun = next((run for run in runs if run.has_begun), None)
+    begun = _first_begun(runs)
     if begun is None or begun.config().train.most_warmup or MOST_WARMUP in chosen:
         return settings
     return _with(settings, MOST_WARMUP, 0.0)
+
+
+def _first_begun(runs: Iterable[RunFolder]) -> RunFolder | None:
+    return next((run for run in runs if run.has_begun), None)
 
 
 def _with(settings: Settings, key: str, value: float) -> Settings:
